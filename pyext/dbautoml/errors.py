@@ -1,0 +1,55 @@
+"""The one exception tree. Each class carries the SQLSTATE that Postgres reports for it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AutoMLError(Exception):
+    """Something the caller can understand and usually mend."""
+
+    sqlstate = "P0001"
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}. {self.hint}" if self.hint else self.message
+
+
+class InvalidArgument(AutoMLError):
+    """A budget, option, name or other argument is not acceptable."""
+
+    sqlstate = "22023"
+
+
+class UnknownColumn(AutoMLError):
+    """A target, feature or option names a column that is not there."""
+
+    sqlstate = "42703"
+
+
+class DataError(AutoMLError):
+    """The rows cannot be used: none at all, one class, or text where a number was."""
+
+    sqlstate = "22000"
+
+
+class InvalidModel(AutoMLError):
+    """A blob is damaged, foreign, or in a newer format."""
+
+    sqlstate = "22P03"
+
+
+class FitFailed(AutoMLError):
+    """The training process ended without a model."""
+
+    sqlstate = "38000"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """A "Did you mean" hint, where one of the known names is close."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    matches = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    return f'Did you mean "{by_folded[matches[0]]}"?' if matches else None

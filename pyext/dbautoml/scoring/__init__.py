@@ -1,0 +1,1 @@
+"""From Arrow rows and a blob to predictions. Imports no training library."""

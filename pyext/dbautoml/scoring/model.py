@@ -1,0 +1,253 @@
+"""A fitted model as plain arrays: what training makes, the blob stores and the scorer runs.
+
+Columns become features, features feed bodies, a member adds up its bodies, and the model blends
+its members. All arithmetic is in double. A member has `width` outputs: one for regression and for
+binary (the positive class), and one per class otherwise.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbautoml.manifest import Manifest
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+
+# Features. Each is one double per row, NaN where missing, and refers only to earlier features.
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A number or date column as it is."""
+
+    column: int
+
+
+@dataclass(frozen=True, eq=False)
+class TextCode:
+    """A category column's position in `levels`, or `len(levels)` where it is not there."""
+
+    column: int
+    levels: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class NumberCode:
+    """A feature's position in `keys` (whole numbers, ascending), or `len(keys)`, also for NaN."""
+
+    source: int
+    keys: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two codes as one whole number: `left * stride + right`."""
+
+    left: int
+    right: int
+    stride: int
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """`values[code]`, where `source` is a code. There is a value for the unseen code too."""
+
+    source: int
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class DatePart:
+    """A part of a date in UTC. Days and months count from 1, and Monday is weekday 0."""
+
+    source: int
+    part: Literal["month", "day", "weekday", "day_of_year", "second_of_day"]
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """Two features combined; NaN where the result is not finite."""
+
+    operator: Literal["-", "+", "*", "/"]
+    left: int
+    right: int
+
+
+@dataclass(frozen=True, eq=False)
+class SignedLog:
+    """`sign(x) * log(1 + |x| * scale)`. Not exact across engines, so trees never split on it."""
+
+    source: int
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class MemberOutput:
+    """One output of a member, for the members after it: a stack."""
+
+    member: int
+    output: int
+
+
+Feature = (
+    Value | TextCode | NumberCode | Pair | Lookup | DatePart | Arithmetic | SignedLog | MemberOutput
+)
+
+# Bodies. Each maps the features to `width` raw numbers per row.
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The sum of binary trees. A row goes left where `value <= threshold`.
+
+    In `roots`, `left` and `right`, n >= 0 is a node and n < 0 is the leaf `~n`. A tree's nodes
+    are contiguous, as are its leaves, and a child comes after its parent. A tree adds its leaf's
+    row of `values` to the outputs from `first_output` on.
+    """
+
+    roots: Indices  # (trees,)
+    first_output: Indices  # (trees,)
+    feature: Indices  # (nodes,)
+    threshold: Floats  # (nodes,), +inf to set only the missing values apart
+    missing_left: Flags  # (nodes,)
+    left: Indices  # (nodes,)
+    right: Indices  # (nodes,)
+    values: Floats  # (leaves, 1) or (leaves, width)
+
+
+@dataclass(frozen=True, eq=False)
+class SymmetricTrees:
+    """The sum of trees that ask one question per level.
+
+    Bit `level` of the leaf's number is set where `value > threshold`, and never for a missing
+    value. A threshold of -inf sets only the missing values apart; +inf pads a shallower tree.
+    """
+
+    feature: Indices  # (trees, depth), depth from 1 to 8
+    threshold: Floats  # (trees, depth)
+    values: Floats  # (trees, 2 ** depth, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """A row of `table` for each code of `feature`. An identity table is a one-hot encoding."""
+
+    feature: int
+    table: Floats  # (codes, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A vector per row: the scaled features, then the embeddings, all times `projection`.
+
+    Entry i is `z / sqrt(1 + softness * z**2)` for `z = clip((x - center) * scale, low, high)`,
+    or `missing` where x is NaN. A feature may appear many times. The limits are finite.
+    """
+
+    feature: Indices
+    center: Floats
+    scale: Floats
+    low: Floats
+    high: Floats
+    softness: Floats
+    missing: Floats
+    embeddings: tuple[Embedding, ...] = ()
+    projection: Floats | None = None  # (entries, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    weights: Floats  # (inputs, outputs)
+    bias: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Layers with ReLU between them, plus `inputs @ skip`. One layer is a linear model."""
+
+    inputs: Dense
+    layers: tuple[Layer, ...]
+    skip: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`similarity @ coefficients`, from each centre's squared distance d.
+
+    A Gaussian similarity is `exp(-gamma * d)`; a Laplace one is `exp(-sqrt(gamma * d + 1e-4))`,
+    where the constant keeps rounding near zero from growing under the root.
+    """
+
+    inputs: Dense
+    shape: Literal["gaussian", "laplace"]
+    gamma: float
+    centres: Floats  # (centres, size)
+    coefficients: Floats  # (centres, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """A weighted mean of the `k` nearest points' targets and of `prior`.
+
+    With squared distances d, a point weighs `mass * (1 / (d + softening) - 1 / (edge + softening))`
+    where `edge` is the d of neighbour k + 1. Weights fade to zero there, so ties cannot matter.
+    """
+
+    inputs: Dense
+    points: Floats  # (points, size), more than k
+    targets: Floats  # (points, width)
+    mass: Floats  # (points,)
+    k: int
+    softening: float
+    prior: Floats  # (width,)
+    prior_weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """A scikit-learn estimator as skl2onnx wrote it: one double input, and one of `width` out."""
+
+    inputs: Dense
+    graph: bytes  # a serialised ModelProto
+
+
+Body = Trees | SymmetricTrees | Network | Kernel | Neighbours | Subgraph
+Link = Literal["identity", "logistic", "exp"]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """`link(scale * sum(bodies) + offset)`. With no bodies it is a constant.
+
+    The logistic link is a sigmoid for one output and a softmax for more. The exp link is
+    `exp(min(raw, 700)) - shift`.
+    """
+
+    name: str
+    bodies: tuple[Body, ...]
+    scale: float
+    offset: Floats  # (width,)
+    link: Link
+    weight: float  # in the blend; 0 for a member that only feeds a stack
+    shift: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The weighted sum of the members, clipped to `[low, high]`, then calibrated.
+
+    A classifier's probabilities are `sigmoid(slope * logit(blend) + offset)`, or
+    `softmax(slope * log(blend) + offset)`. A regressor gives `slope * blend + offset`.
+    """
+
+    manifest: Manifest
+    features: tuple[Feature, ...]
+    members: tuple[Member, ...]
+    low: float
+    high: float
+    slope: float
+    offset: Floats  # (width,)

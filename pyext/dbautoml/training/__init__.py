@@ -1,0 +1,1 @@
+"""The fit. Only `client` and `limits` may be imported in the database's process."""
