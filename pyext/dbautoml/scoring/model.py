@@ -15,7 +15,6 @@ from dbautoml.manifest import Manifest
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
-Flags = NDArray[np.bool_]
 
 # Features. Each is one double per row, NaN where missing, and refers only to earlier features.
 
@@ -87,7 +86,7 @@ class SignedLog:
 
 @dataclass(frozen=True, eq=False)
 class MemberOutput:
-    """One output of a member, for the members after it: a stack."""
+    """One raw output of a member, before its link, for the members after it: a stack."""
 
     member: int
     output: int
@@ -102,7 +101,7 @@ Feature = (
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The sum of binary trees. A row goes left where `value <= threshold`.
+    """The sum of binary trees. A row goes right where `value > threshold`, so never if missing.
 
     In `roots`, `left` and `right`, n >= 0 is a node and n < 0 is the leaf `~n`. A tree's nodes
     are contiguous, as are its leaves, and a child comes after its parent. A tree adds its leaf's
@@ -112,8 +111,7 @@ class Trees:
     roots: Indices  # (trees,)
     first_output: Indices  # (trees,)
     feature: Indices  # (nodes,)
-    threshold: Floats  # (nodes,), +inf to set only the missing values apart
-    missing_left: Flags  # (nodes,)
+    threshold: Floats  # (nodes,), -inf to set only the missing values apart
     left: Indices  # (nodes,)
     right: Indices  # (nodes,)
     values: Floats  # (leaves, 1) or (leaves, width)
@@ -238,10 +236,12 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The weighted sum of the members, clipped to `[low, high]`, then calibrated.
+    """The members' outputs, blended and calibrated.
 
-    A classifier's probabilities are `sigmoid(slope * logit(blend) + offset)`, or
-    `softmax(slope * log(blend) + offset)`. A regressor gives `slope * blend + offset`.
+    A regressor gives `slope * clip(sum(weight * output), low, high) + offset`. A classifier gives
+    `logistic(slope * blend + offset)`. With `f(p) = logit(clip(p, low, high))`, or the log for
+    more than two classes, its blend is `f(sum(weight * output))`, or `sum(weight * f(output))`
+    where `log_pool` is set.
     """
 
     manifest: Manifest
@@ -251,3 +251,4 @@ class Model:
     high: float
     slope: float
     offset: Floats  # (width,)
+    log_pool: bool = False
