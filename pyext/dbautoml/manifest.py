@@ -1,7 +1,11 @@
 """What a model takes and gives. It is stored as JSON in the blob's metadata."""
 
-from dataclasses import dataclass
-from typing import Literal
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, TypeVar, get_args
+
+from dbautoml.errors import InvalidModel
 
 FORMAT_VERSION = 1
 
@@ -11,6 +15,27 @@ NULL_TEXT = "\u2400"
 Task = Literal["binary", "multiclass", "regression"]
 ColumnKind = Literal["number", "date", "category"]
 ValueKind = Literal["boolean", "integer", "float", "text"]
+
+# For someone who has only the blob and onnxruntime.
+CONVENTIONS = {
+    "inputs": "One tensor of shape [rows, 1] for each column, named after it.",
+    "number": (
+        "A double; NaN for NULL. Booleans are 0 and 1; times and intervals are seconds. Text "
+        "loses its currency sign, percent sign and digit grouping, and blank text is NULL. With "
+        "single_precision, round to a 32-bit float first."
+    ),
+    "date": (
+        "A double of seconds since 1970-01-01 00:00 UTC; NaN for NULL. A value with no zone is "
+        "taken as UTC. Text is read with date_format, or as ISO 8601."
+    ),
+    "category": (
+        f"A string; {NULL_TEXT} (U+2400) for NULL. Booleans are true and false, and numbers have "
+        "no exponent or trailing zeros."
+    ),
+    "outputs": "The prediction, then a classifier's probabilities in the order of classes.",
+}
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +52,9 @@ class Column:
     decimal_comma: bool = False
     # Where dates arrive as text: a strptime format, or None for ISO 8601.
     date_format: str | None = None
+    # Fitted on 32-bit floats. Rounding to them makes 0.1 one value, whether it arrives as bits,
+    # as digits, or from a column that has since been widened.
+    single_precision: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,3 +79,73 @@ class Manifest:
     residuals: tuple[float, ...] = ()
     residual_count: int = 0
     format_version: int = FORMAT_VERSION
+
+    @property
+    def width(self) -> int:
+        """How many outputs each member of the model has."""
+        return len(self.classes) if self.task == "multiclass" else 1
+
+    def to_json(self) -> str:
+        fields = asdict(self) | {"conventions": CONVENTIONS}
+        return json.dumps(fields, ensure_ascii=False, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Manifest":
+        try:
+            fields = json.loads(text)
+            _refuse_newer(_typed(fields["format_version"], int))
+            return cls(
+                task=_one_of(fields["task"], Task),
+                target=_typed(fields["target"], str),
+                target_kind=_one_of(fields["target_kind"], ValueKind),
+                target_type=_typed(fields["target_type"], str),
+                metric=_typed(fields["metric"], str),
+                columns=tuple(map(_column, fields["columns"])),
+                classes=tuple(_typed(label, str) for label in fields["classes"]),
+                threshold=_finite(fields["threshold"]),
+                class_weights=tuple(map(_finite, fields["class_weights"])),
+                residuals=tuple(map(_finite, fields["residuals"])),
+                residual_count=_typed(fields["residual_count"], int),
+                format_version=fields["format_version"],
+            )
+        except KeyError as error:
+            raise InvalidModel(f"The model's manifest lacks {error}") from error
+        except (TypeError, ValueError) as error:
+            raise InvalidModel(f"The model's manifest is damaged: {error}") from error
+
+
+def _refuse_newer(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InvalidModel(
+            f"The model is in format {version}, and this dbautoml reads up to {FORMAT_VERSION}",
+            "Upgrade dbautoml.",
+        )
+
+
+def _column(fields: dict[str, Any]) -> Column:
+    date_format = fields["date_format"]
+    return Column(
+        name=_typed(fields["name"], str),
+        kind=_one_of(fields["kind"], ColumnKind),
+        decimal_comma=_typed(fields["decimal_comma"], bool),
+        date_format=None if date_format is None else _typed(date_format, str),
+        single_precision=_typed(fields["single_precision"], bool),
+    )
+
+
+def _typed(value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{value!r} is not of type {kind.__name__}")
+    return value
+
+
+def _one_of(value: object, choices: object) -> Any:
+    if value not in get_args(choices):
+        raise ValueError(f"{value!r} is not one of {', '.join(get_args(choices))}")
+    return value
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"{value!r} is not finite")
+    return value
