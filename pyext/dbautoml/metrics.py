@@ -1,0 +1,187 @@
+"""The metrics that a model can be judged by, and their intervals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbautoml.errors import InvalidArgument, nearest
+from dbautoml.manifest import Task
+
+Floats = NDArray[np.float64]
+# A metric as a function of the rows' weights, so that resampling repeats no sorting.
+Weighted = Callable[[Floats], float]
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What happened to some rows, beside what a model said."""
+
+    actual: NDArray[np.float64] | NDArray[np.intp]  # numbers, or class positions
+    values: Floats  # (rows, classes) probabilities, or (rows, 1) numbers
+    predicted: NDArray[np.intp] | None = None  # class positions
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    tasks: tuple[Task, ...]
+    higher_is_better: bool
+    prepare: Callable[[Outcomes], Weighted]
+    bounds: tuple[float, float] = (0.0, 1.0)
+
+    def measure(self, outcomes: Outcomes, weights: Floats | None = None) -> float:
+        """The metric's value, or NaN where these rows do not define it."""
+        return self.prepare(outcomes)(np.ones(len(outcomes.actual)) if weights is None else weights)
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator > 0 else float("nan")
+
+
+def _mean(losses: Floats) -> Weighted:
+    return lambda weights: _ratio(losses @ weights, weights.sum())
+
+
+def _by_score(outcomes: Outcomes) -> Callable[[Floats], Floats]:
+    """The negative and the positive weight at each distinct score, highest score first."""
+    scores, ranks = np.unique(-outcomes.values[:, 1], return_inverse=True)
+    cells = ranks + len(scores) * outcomes.actual.astype(np.intp)
+    return lambda weights: np.bincount(cells, weights, 2 * len(scores)).reshape(2, -1) * 1.0
+
+
+def _auc(outcomes: Outcomes) -> Weighted:
+    tally = _by_score(outcomes)
+
+    def auc(weights: Floats) -> float:
+        negative, positive = tally(weights)
+        ahead = np.cumsum(positive) - positive / 2
+        return _ratio(negative @ ahead, negative.sum() * positive.sum())
+
+    return auc
+
+
+def _pr_auc(outcomes: Outcomes) -> Weighted:
+    tally = _by_score(outcomes)
+
+    def average_precision(weights: Floats) -> float:
+        negative, positive = tally(weights)
+        precision = np.cumsum(positive) / np.maximum(np.cumsum(positive + negative), _EPSILON)
+        return _ratio(precision @ positive, positive.sum())
+
+    return average_precision
+
+
+def _log_loss(outcomes: Outcomes) -> Weighted:
+    given = outcomes.values[np.arange(len(outcomes.actual)), outcomes.actual.astype(np.intp)]
+    return _mean(-np.log(np.clip(given, _EPSILON, 1 - _EPSILON)))
+
+
+def _accuracy(outcomes: Outcomes) -> Weighted:
+    return _mean(np.asarray(outcomes.predicted == outcomes.actual, dtype=np.float64))
+
+
+def _by_class(outcomes: Outcomes) -> Callable[[Floats], Floats]:
+    """Each class's weight among the hits, the actual labels and the predicted labels."""
+    actual, predicted = outcomes.actual.astype(np.intp), np.asarray(outcomes.predicted)
+    classes, hit = outcomes.values.shape[1], actual == predicted
+    return lambda weights: np.array(
+        [
+            np.bincount(actual, weights * hit, classes),
+            np.bincount(actual, weights, classes),
+            np.bincount(predicted, weights, classes),
+        ],
+        dtype=np.float64,
+    )
+
+
+def _balanced_accuracy(outcomes: Outcomes) -> Weighted:
+    tally = _by_class(outcomes)
+
+    def mean_recall(weights: Floats) -> float:
+        hits, actual, _ = tally(weights)
+        present = actual > 0
+        return _ratio((hits[present] / actual[present]).sum(), present.sum())
+
+    return mean_recall
+
+
+def _f1(outcomes: Outcomes) -> Weighted:
+    """The positive class's F1 for two classes, and the mean over classes for more."""
+    tally = _by_class(outcomes)
+
+    def f1(weights: Floats) -> float:
+        counts = tally(weights)
+        hits, actual, predicted = counts[:, 1:] if counts.shape[1] == 2 else counts
+        present = actual + predicted > 0
+        return _ratio((2 * hits[present] / (actual + predicted)[present]).sum(), present.sum())
+
+    return f1
+
+
+def _root_mean_square(errors: Floats) -> Weighted:
+    mean_square = _mean(errors**2)
+    return lambda weights: float(np.sqrt(mean_square(weights)))
+
+
+def _errors(outcomes: Outcomes) -> Floats:
+    return np.asarray(outcomes.values[:, 0] - outcomes.actual, dtype=np.float64)
+
+
+def _rmsle(outcomes: Outcomes) -> Weighted:
+    predicted = np.log1p(np.maximum(outcomes.values[:, 0], 0))
+    return _root_mean_square(predicted - np.log1p(outcomes.actual))
+
+
+def _r2(outcomes: Outcomes) -> Weighted:
+    actual, squares = outcomes.actual, _errors(outcomes) ** 2
+
+    def r2(weights: Floats) -> float:
+        spread = (actual - _ratio(actual @ weights, weights.sum())) ** 2
+        return 1 - _ratio(squares @ weights, spread @ weights)
+
+    return r2
+
+
+_CLASSES: tuple[Task, ...] = ("binary", "multiclass")
+_UNBOUNDED = (0.0, float("inf"))
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("auc", ("binary",), True, _auc),
+        Metric("pr_auc", ("binary",), True, _pr_auc),
+        Metric("log_loss", _CLASSES, False, _log_loss, _UNBOUNDED),
+        Metric("accuracy", _CLASSES, True, _accuracy),
+        Metric("balanced_accuracy", _CLASSES, True, _balanced_accuracy),
+        Metric("f1", _CLASSES, True, _f1),
+        Metric("rmse", ("regression",), False, lambda o: _root_mean_square(_errors(o)), _UNBOUNDED),
+        Metric("mae", ("regression",), False, lambda o: _mean(np.abs(_errors(o))), _UNBOUNDED),
+        Metric("rmsle", ("regression",), False, _rmsle, _UNBOUNDED),
+        Metric("r2", ("regression",), True, _r2, (-float("inf"), 1.0)),
+    )
+}
+DEFAULT_METRICS: dict[Task, str] = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
+
+
+def find_metric(name: str) -> Metric:
+    if name not in METRICS:
+        hint = nearest(name, METRICS) or f"The metrics are {', '.join(METRICS)}."
+        raise InvalidArgument(f'Unknown metric "{name}"', hint)
+    return METRICS[name]
+
+
+def standard_error(
+    statistic: Weighted, weights: Floats, groups: NDArray[np.intp], draws: int = 100
+) -> float:
+    """By the Bayesian bootstrap over groups of rows, whose draws never lose a rare class."""
+    generator = np.random.default_rng(0)
+    distinct, positions = np.unique(groups, return_inverse=True)
+    values = [
+        statistic(weights * generator.standard_exponential(len(distinct))[positions])
+        for _ in range(draws)
+    ]
+    return float(np.std(values, ddof=1))

@@ -1,0 +1,148 @@
+"""The database's side of a fit: start the training process, relay its progress, end it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, Self, TypeVar
+
+from dbautoml.errors import AutoMLError, FitFailed, InvalidArgument, nearest
+from dbautoml.metrics import find_metric
+from dbautoml.options import FitOptions
+from dbautoml.records import FitResult, Progress
+from dbautoml.training import algorithms
+from dbautoml.training.request import FitRequest, Order, send_order
+
+Answer = TypeVar("Answer")
+
+_POLL_SECONDS = 0.05
+# The process keeps its own deadline; this only ends one that has stopped working altogether.
+_PATIENCE_SECONDS = 60
+# Trials are the unit of parallelism, and a process that forks must start no thread pools.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+def check_options(options: FitOptions) -> None:
+    """Refuse the names of metrics and algorithms that do not exist."""
+    if options.metric is not None:
+        find_metric(options.metric)
+    known = algorithms.names()
+    for name in options.algorithms or ():
+        if name not in known:
+            hint = nearest(name, known) or f"The algorithms are {', '.join(known)}."
+            raise InvalidArgument(f'Unknown algorithm "{name}"', hint)
+
+
+class Trainer:
+    """One training process, for one order. It starts on entry, to load while rows are read."""
+
+    def __init__(self, python: str = sys.executable) -> None:
+        self._python = python
+
+    def __enter__(self) -> Self:
+        ours, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile()
+        with theirs:
+            # -P: a file in the working directory must not stand in for a library.
+            self._process = subprocess.Popen(
+                [self._python, "-P", "-m", "dbautoml.training.process", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _ONE_THREAD,
+                process_group=0,
+            )
+        self._channel = Connection(ours.detach())
+        self._sender: threading.Thread | None = None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+        if self._sender:
+            self._sender.join()
+        self._channel.close()
+        self._log.close()
+
+    def fit(
+        self, request: FitRequest, report: Callable[[Progress], None], poll: Callable[[], None]
+    ) -> FitResult:
+        """Fit a model. `poll` is called many times a second; raise from it to cancel."""
+        return self._carry_out(Order("fit", request), FitResult, report, poll)
+
+    def plan(self, request: FitRequest, poll: Callable[[], None]) -> dict[str, Any]:
+        """The options that `fit` would settle on."""
+        return self._carry_out(Order("plan", request), dict, lambda progress: None, poll)
+
+    def distil(
+        self,
+        blob: bytes,
+        request: FitRequest,
+        report: Callable[[Progress], None],
+        poll: Callable[[], None],
+    ) -> FitResult:
+        """Fit a model small enough for SQL that imitates `blob` on the request's rows."""
+        return self._carry_out(Order("distil", request, blob), FitResult, report, poll)
+
+    def _carry_out(
+        self,
+        order: Order,
+        kind: type[Answer],
+        report: Callable[[Progress], None],
+        poll: Callable[[], None],
+    ) -> Answer:
+        self._send_in_background(order)
+        give_up = max(order.request.deadline, time.monotonic()) + _PATIENCE_SECONDS
+        while time.monotonic() < give_up:
+            poll()
+            message = self._receive()
+            if isinstance(message, kind):
+                return message
+            if isinstance(message, AutoMLError):
+                raise message
+            if isinstance(message, Progress):
+                report(message)
+        raise FitFailed("The training process stopped answering")
+
+    def _send_in_background(self, order: Order) -> None:
+        """Sending blocks until the process has loaded, and a cancel must not wait for that."""
+
+        def send() -> None:
+            with suppress(OSError):  # `_receive` reports the process's death
+                send_order(self._channel, order)
+
+        self._sender = threading.Thread(target=send, daemon=True)
+        # The thread inherits the mask, which keeps the database's signal handlers off it.
+        unmasked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._sender.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unmasked)
+
+    def _receive(self) -> object:
+        try:
+            return self._channel.recv() if self._channel.poll(_POLL_SECONDS) else None
+        except (EOFError, OSError):
+            raise self._failure() from None
+
+    def _failure(self) -> FitFailed:
+        status = self._process.wait()
+        if status < 0:
+            return FitFailed(
+                f"The training process was ended by {signal.Signals(-status).name}",
+                'If memory ran out, set the option "memory" lower.',
+            )
+        self._log.seek(0)
+        output = self._log.read().decode(errors="replace").strip()
+        return FitFailed("The training process failed", output[-2000:] or None)
