@@ -20,9 +20,9 @@ ValueKind = Literal["boolean", "integer", "float", "text"]
 CONVENTIONS = {
     "inputs": "One tensor of shape [rows, 1] for each column, named after it.",
     "number": (
-        "A double; NaN for NULL. Booleans are 0 and 1; times and intervals are seconds. Text "
-        "loses its currency sign, percent sign and digit grouping, and blank text is NULL. With "
-        "single_precision, round to a 32-bit float first."
+        "A double; NaN for NULL and infinities. Booleans are 0 and 1; times and intervals are "
+        "seconds. Text loses its currency sign, percent sign and digit grouping, and blank text "
+        "and missing_words are NULL. With single_precision, round to a 32-bit float."
     ),
     "date": (
         "A double of seconds since 1970-01-01 00:00 UTC; NaN for NULL. A value with no zone is "
@@ -55,6 +55,8 @@ class Column:
     # Fitted on 32-bit floats. Rounding to them makes 0.1 one value, whether it arrives as bits,
     # as digits, or from a column that has since been widened.
     single_precision: bool = False
+    # Texts such as "not known" that stood for NULL among the numbers or dates of the fit.
+    missing_words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def _column(fields: dict[str, Any]) -> Column:
         decimal_comma=_typed(fields["decimal_comma"], bool),
         date_format=None if date_format is None else _typed(date_format, str),
         single_precision=_typed(fields["single_precision"], bool),
+        missing_words=tuple(_typed(word, str) for word in fields["missing_words"]),
     )
 
 

@@ -66,6 +66,12 @@ def test_numbers(value, expected):
     np.testing.assert_equal(read_both_ways(pa.array([value, None]), NUMBER), [expected, NAN])
 
 
+def test_words_that_stood_for_null_in_the_fit():
+    for kind in ("number", "date"):
+        column = Column("x", kind, missing_words=("Not known",))
+        assert np.isnan(read_both_ways(pa.array(["not known ", "Not known"]), column)).all()
+
+
 def test_decimal_comma():
     column = Column("x", "number", decimal_comma=True)
     assert read_both_ways(pa.array(["1.234,5", "1 234,5 €", "7"]), column) == [1234.5, 1234.5, 7]

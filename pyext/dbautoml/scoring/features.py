@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dbautoml.scoring.calendar import date_part
 from dbautoml.scoring.columns import ReadColumn
 from dbautoml.scoring.model import (
     Arithmetic,
@@ -23,7 +24,6 @@ from dbautoml.scoring.model import (
     Value,
 )
 from dbautoml.scoring.parsing import finite_or_nan
-from dbautoml.scoring.values import DAY
 
 _OPERATORS = {"-": np.subtract, "+": np.add, "*": np.multiply, "/": np.divide}
 
@@ -53,7 +53,7 @@ def evaluate_feature(
         case Lookup(source, table):
             return table[earlier[source].astype(np.intp)]
         case DatePart(source, part):
-            return _date_part(earlier[source], part)
+            return np.asarray(date_part(earlier[source], part, np.floor))
         case Arithmetic(operator, left, right):
             with np.errstate(all="ignore"):
                 return finite_or_nan(_OPERATORS[operator](earlier[left], earlier[right]))
@@ -83,18 +83,3 @@ def _scaled(dense: Dense, features: FeatureValues) -> Floats:
         z /= np.sqrt(1 + dense.softness * z * z)
     np.copyto(z, dense.missing, where=np.isnan(z))
     return z
-
-
-def _date_part(seconds: Floats, part: str) -> Floats:
-    days = np.floor(seconds / DAY)
-    if part == "second_of_day":
-        return seconds - days * DAY
-    if part == "weekday":
-        return (days + 3) % 7
-    date = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
-    if part == "month":
-        counted = date.astype("datetime64[M]").astype(np.int64) % 12
-    else:
-        start = date.astype("datetime64[M]" if part == "day" else "datetime64[Y]")
-        counted = (date - start).astype(np.int64)
-    return np.where(np.isnan(days), np.nan, counted + 1.0)

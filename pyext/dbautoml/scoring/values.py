@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 
 from dbautoml.errors import DataError, UnknownColumn, nearest
 from dbautoml.manifest import NULL_TEXT, Column
@@ -68,12 +68,10 @@ def read_date(value: object, column: Column) -> float:
     """A value of a date column, in seconds since 1970; NaN where it is missing."""
     spelled = value.isoformat() if isinstance(value, date) else spell(value)
     text = (spelled or "").strip(spelling.SPACES).lower()
-    if text in spelling.BLANKS:
-        return math.nan
     for date_format in (column.date_format, None):
         if (seconds := _parse_date(text, date_format)) is not None:
             return seconds
-    if _BEYOND_THE_CALENDAR.fullmatch(text):
+    if text in blanks(column) or _BEYOND_THE_CALENDAR.fullmatch(text):
         return math.nan
     raise unreadable(value, column)
 
@@ -109,6 +107,12 @@ def spell_number(digits: str) -> str | None:
     return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
+@lru_cache(maxsize=1024)
+def blanks(column: Column) -> frozenset[str]:
+    """The trimmed, lower-case texts that mean NULL in a column of numbers or dates."""
+    return spelling.BLANKS | {word.strip(spelling.SPACES).lower() for word in column.missing_words}
+
+
 def unreadable(value: object, column: Column) -> DataError:
     shown = repr(value if isinstance(value, str) else str(value))
     shown = shown if len(shown) <= 60 else f"{shown[:56]}...'"
@@ -126,7 +130,7 @@ def _number_from_text(original: str, column: Column) -> float:
     number, ornament = _number_patterns(column.decimal_comma)
     if number.match(text):
         return float(ornament.sub("", text).replace(",", "."))
-    if text in spelling.BLANKS:
+    if text in blanks(column):
         return math.nan
     if text in ("true", "false"):
         return float(text == "true")

@@ -1,0 +1,58 @@
+"""Keeps the scorers in use, within a limit on their memory."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+from dbautoml.scoring.scorer import Scorer
+
+DEFAULT_BYTES = 256 * 2**20
+
+
+class ScorerCache:
+    """Drops the least recently used scorers, but always keeps the latest.
+
+    A key must name one blob for ever, and a hit checks no rights: that is the caller's job.
+    """
+
+    def __init__(self, max_bytes: int = DEFAULT_BYTES) -> None:
+        self.max_bytes = max_bytes
+        self._scorers: OrderedDict[Hashable, Scorer] = OrderedDict()
+        self._lock = threading.Lock()
+        # Loads take turns, so that a query's threads build a scorer once. Hits do not wait.
+        self._loading = threading.RLock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._scorers
+
+    @property
+    def nbytes(self) -> int:
+        return sum(scorer.nbytes for scorer in list(self._scorers.values()))
+
+    def find(self, key: Hashable) -> Scorer | None:
+        with self._lock:
+            if key in self._scorers:
+                self._scorers.move_to_end(key)
+            return self._scorers.get(key)
+
+    def get(self, key: Hashable, load_blob: Callable[[], bytes]) -> Scorer:
+        if scorer := self.find(key):
+            return scorer
+        with self._loading:
+            return self.find(key) or self.put(key, load_blob())
+
+    def put(self, key: Hashable, blob: bytes) -> Scorer:
+        scorer = Scorer(blob)
+        with self._lock:
+            self._scorers[key] = scorer
+            while len(self._scorers) > 1 and self.nbytes > self.max_bytes:
+                self._scorers.popitem(last=False)
+        return scorer
+
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            self._scorers.pop(key, None)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._scorers.clear()

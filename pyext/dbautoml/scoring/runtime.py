@@ -1,0 +1,12 @@
+"""Opens onnxruntime sessions."""
+
+import onnxruntime
+
+_ERRORS_ONLY = 3
+
+
+def open_session(graph: bytes, threads: int = 1) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _ERRORS_ONLY
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

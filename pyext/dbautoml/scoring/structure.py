@@ -1,0 +1,139 @@
+"""What in a model depends on what, and the same model without its dead weight."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dbautoml.scoring.model import (
+    Body,
+    Dense,
+    Feature,
+    Indices,
+    Member,
+    MemberOutput,
+    Model,
+    SymmetricTrees,
+    Trees,
+)
+
+# The constant under the root of a Laplace kernel, and the exp link's largest exponent.
+LAPLACE_FLOOR = 1e-4
+EXP_LIMIT = 700.0
+
+_SOURCE_FIELDS = ("source", "left", "right")
+
+
+def sources(feature: Feature) -> dict[str, int]:
+    """The features that this one is computed from, by the field that names each."""
+    return {name: getattr(feature, name) for name in _SOURCE_FIELDS if hasattr(feature, name)}
+
+
+def bodies(model: Model) -> Iterator[Body]:
+    return (body for member in model.members for body in member.bodies)
+
+
+def read_features(readers: Iterable[Body]) -> list[int]:
+    """The features that the bodies read directly, ascending."""
+    found: set[int] = set()
+    for body in readers:
+        reader = body if isinstance(body, Trees | SymmetricTrees) else body.inputs
+        found.update(np.flatnonzero(np.bincount(reader.feature.ravel())).tolist())
+        if isinstance(reader, Dense):
+            found.update(int(each.feature) for each in reader.embeddings)
+    return sorted(found)
+
+
+def first_readers(features: Iterable[Feature]) -> list[int]:
+    """For each feature, the first member that may read it: later than 0 only in a stack."""
+    first: list[int] = []
+    for feature in features:
+        own = feature.member + 1 if isinstance(feature, MemberOutput) else 0
+        first.append(max([own, *(first[source] for source in sources(feature).values())]))
+    return first
+
+
+def entry_count(dense: Dense) -> int:
+    """The size of the vector before its projection."""
+    return len(dense.feature) + sum(int(each.table.shape[1]) for each in dense.embeddings)
+
+
+def dense_size(dense: Dense) -> int:
+    return entry_count(dense) if dense.projection is None else int(dense.projection.shape[1])
+
+
+def node_counts(trees: Trees) -> Indices:
+    """How many nodes each tree has. Each has one more leaf."""
+    counts = np.zeros(len(trees.roots), np.int32)
+    branching = trees.roots >= 0
+    counts[branching] = np.diff(trees.roots[branching], append=len(trees.feature))
+    return counts
+
+
+def simplified(model: Model) -> Model:
+    """The same predictions with no unused feature, no empty body and no tree that is one leaf."""
+    members = tuple(map(_without_constants, model.members))
+    used = set(read_features(body for member in members for body in member.bodies))
+    for number in reversed(range(len(model.features))):
+        if number in used:
+            used.update(sources(model.features[number]).values())
+    if len(used) == len(model.features):
+        return replace(model, members=members)
+    kept = sorted(used)
+    numbers = np.zeros(len(model.features), np.int32)
+    numbers[kept] = range(len(kept))
+    return replace(
+        model,
+        features=tuple(_renumbered_feature(model.features[number], numbers) for number in kept),
+        members=tuple(
+            replace(member, bodies=tuple(_renumbered(body, numbers) for body in member.bodies))
+            for member in members
+        ),
+    )
+
+
+def _without_constants(member: Member) -> Member:
+    offset = np.array(member.offset, dtype=np.float64)
+    kept = []
+    for body in member.bodies:
+        if isinstance(body, Trees) and (body.roots < 0).any():
+            for tree in np.flatnonzero(body.roots < 0):
+                leaf, first = body.values[~body.roots[tree]], body.first_output[tree]
+                offset[first : first + len(leaf)] += member.scale * leaf
+            body = _without_lone_leaves(body)
+        if not isinstance(body, Trees | SymmetricTrees) or len(body.feature):
+            kept.append(body)
+    return replace(member, bodies=tuple(kept), offset=offset)
+
+
+def _without_lone_leaves(trees: Trees) -> Trees:
+    lone = trees.roots < 0
+    kept = np.ones(len(trees.values), np.bool_)
+    kept[~trees.roots[lone]] = False
+    numbers = np.cumsum(kept, dtype=np.int32) - 1
+
+    def children(old: Indices) -> Indices:
+        return np.where(old < 0, ~numbers[np.maximum(~old, 0)], old)
+
+    return replace(
+        trees,
+        roots=trees.roots[~lone],
+        first_output=trees.first_output[~lone],
+        left=children(trees.left),
+        right=children(trees.right),
+        values=trees.values[kept],
+    )
+
+
+def _renumbered_feature(feature: Any, numbers: Indices) -> Any:
+    return replace(feature, **{name: int(numbers[old]) for name, old in sources(feature).items()})
+
+
+def _renumbered(body: Body, numbers: Indices) -> Body:
+    if isinstance(body, Trees | SymmetricTrees):
+        return replace(body, feature=numbers[body.feature])
+    dense = body.inputs
+    embeddings = tuple(replace(e, feature=int(numbers[e.feature])) for e in dense.embeddings)
+    inputs = replace(dense, feature=numbers[dense.feature], embeddings=embeddings)
+    return replace(body, inputs=inputs)
