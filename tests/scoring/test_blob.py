@@ -12,7 +12,7 @@ from reference import reference_values
 from dbautoml.manifest import Column
 from dbautoml.scoring import model as m
 from dbautoml.scoring.blob import read_blob, read_manifest, write_blob
-from dbautoml.scoring.calendar import date_part
+from dbautoml.scoring.calendar import Part, date_part
 from dbautoml.scoring.predictions import decide
 from dbautoml.scoring.stock import StockScorer, run_stock
 
@@ -78,4 +78,4 @@ def test_date_parts_follow_the_calendar():
         "second_of_day": 61.5,
     }
     for part, values in expected.items():
-        assert (date_part(seconds, part, np.floor) == values).all(), part
+        assert (date_part(seconds, Part[part], np.floor) == values).all(), part

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dbautoml.scoring.calendar import date_part
+from dbautoml.scoring.calendar import Part, date_part
 from dbautoml.scoring.columns import ReadColumn
 from dbautoml.scoring.model import (
     Arithmetic,
@@ -53,7 +53,7 @@ def evaluate_feature(
         case Lookup(source, table):
             return table[earlier[source].astype(np.intp)]
         case DatePart(source, part):
-            return np.asarray(date_part(earlier[source], part, np.floor))
+            return np.asarray(date_part(earlier[source], Part[part], np.floor))
         case Arithmetic(operator, left, right):
             with np.errstate(all="ignore"):
                 return finite_or_nan(_OPERATORS[operator](earlier[left], earlier[right]))

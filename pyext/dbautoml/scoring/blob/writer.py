@@ -13,7 +13,7 @@ from dbautoml.scoring.blob.bodies import write_body
 from dbautoml.scoring.blob.graph import DOUBLE, INT64, IR_VERSION, OPSETS, Graph, Tensor
 from dbautoml.scoring.blob.layout import Layout
 from dbautoml.scoring.blob.reader import LAYOUT_KEY, MANIFEST_KEY
-from dbautoml.scoring.calendar import date_part
+from dbautoml.scoring.calendar import Part, date_part
 from dbautoml.scoring.soundness import check_model
 from dbautoml.scoring.structure import EXP_LIMIT, bodies, first_readers, read_features, simplified
 
@@ -125,7 +125,7 @@ class _Writer:
                 table = self.layout.stored(feature, "values")
                 return table.apply("Gather", earlier[source].cast(INT64))
             case m.DatePart(source, part):
-                result: Tensor = date_part(earlier[source], part, lambda x: x.apply("Floor"))
+                result: Tensor = date_part(earlier[source], Part[part], lambda x: x.apply("Floor"))
                 return result
             case m.Arithmetic(operator, left, right):
                 result = earlier[left].apply(_OPERATORS[operator], earlier[right])

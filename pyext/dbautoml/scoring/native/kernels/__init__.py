@@ -1,0 +1,10 @@
+"""The functions that numba compiles. Those with public names can be steps of a program.
+
+A kernel that names `start` or `rows` first gets the tile's first row and its number of rows.
+Kernels may compute rubbish in the rows and lanes that pad a tile, which nothing reads. They add
+up each row's terms in one fixed order, so that no answer depends on the rest of its batch.
+"""
+
+from dbautoml.scoring.native.kernels import dense, features, inputs, outputs, tiles, trees
+
+MODULES = (dense, features, inputs, outputs, tiles, trees)

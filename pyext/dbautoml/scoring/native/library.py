@@ -1,0 +1,114 @@
+"""Finds, builds and loads the object file that holds the kernels."""
+
+import ctypes
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from dbautoml.errors import AutoMLError
+
+Kernel = Callable[..., None]
+# ctypes releases the GIL for the length of the call.
+Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+
+# The parameters that the runner supplies, which come first.
+TILED = ("start", "rows")
+
+_HERE = Path(__file__).parent
+_COMPILE_SECONDS = 600
+_CHECKSUM_BYTES = 32
+_loading = threading.Lock()
+
+
+def warm_up() -> Path | None:
+    """Compiles the kernels unless they are cached, and loads them. Returns the cached file."""
+    with _loading:
+        _engine()
+    return next((path for path in _cache_files() if _read(path)), None)
+
+
+@cache
+def address(kernel: Kernel) -> int:
+    with _loading:
+        return int(_engine().get_function_address(symbol(kernel)))
+
+
+def symbol(kernel: Kernel) -> str:
+    return f"dbautoml_{kernel.__name__}"
+
+
+@cache
+def parameters(kernel: Kernel) -> dict[str, Any]:
+    return {name: kind for name, kind in kernel.__annotations__.items() if name != "return"}
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    name, features = _processor()
+    return target.create_target_machine(name, features, opt=2, jit=True)
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@cache
+def _engine() -> Any:
+    code = next(filter(None, map(_read, _cache_files())), None) or _build()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def _cache_files() -> Iterator[Path]:
+    """Beside the package, or else in the user's cache; never where others may write."""
+    digest = hashlib.sha256(repr((_processor(), llvmlite.__version__)).encode())
+    shared = [_HERE / f"{name}.py" for name in ("compiler", "lowering", "primitives")]
+    shared += [_HERE.parent / f"{name}.py" for name in ("calendar", "structure")]
+    for source in (*shared, *sorted(_HERE.glob("kernels/*.py"))):
+        digest.update(source.read_bytes())
+    name = f"kernels-{digest.hexdigest()[:24]}.bin"
+    yield _HERE / "__pycache__" / name
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    if home.is_absolute():
+        yield home / "dbautoml" / name
+
+
+def _read(path: Path) -> bytes | None:
+    """The code in a cached file, unless a crash or a full disk has damaged it."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return code if hashlib.sha256(code).digest() == checksum else None
+
+
+def _build() -> bytes:
+    from dbautoml.scoring.child import last_words, run_module
+
+    # numba would optimise each function apart, and then again with each caller. We do it once.
+    settings = {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "NUMBA_BOUNDSCHECK": "0"}
+    child = run_module(f"{__package__}.compiler", timeout=_COMPILE_SECONDS, environment=settings)
+    if child.returncode:
+        raise AutoMLError(f"The scorer could not be compiled: {last_words(child)}")
+    for path in _cache_files():
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(hashlib.sha256(child.stdout).digest() + child.stdout)
+            partial.replace(path)
+            break
+    return child.stdout

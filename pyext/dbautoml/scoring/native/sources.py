@@ -1,0 +1,64 @@
+"""Describes Arrow columns to the kernels, which read the common types in place."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from dbautoml.manifest import Column
+from dbautoml.scoring.columns import ReadColumn, Rows, read_column
+from dbautoml.scoring.native.kernels.inputs import Format
+from dbautoml.scoring.values import match_columns
+
+_FORMATS = {pa.type_for_alias(each.name).id: int(each) for each in Format}
+_TEXT = {kind: each for kind, each in _FORMATS.items() if each >= Format.string}
+_NUMBERS = {kind: each for kind, each in _FORMATS.items() if kind not in _TEXT}
+_READ_IN_PLACE = {"category": _TEXT, "number": _NUMBERS, "date": {}}
+
+
+class ArrowSources:
+    """Finds a model's columns in batches, and remembers where they were."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._last: tuple[list[str] | None, list[int]] = (None, [])
+
+    def find(self, rows: Rows) -> list[ReadColumn]:
+        """The model's columns, each in a form that `describe` takes."""
+        if isinstance(rows, pa.RecordBatch | pa.Table):
+            names, arrays = rows.schema.names, rows.columns
+        else:
+            rows = rows.chunk(0) if getattr(rows, "num_chunks", 0) == 1 else rows
+            names, arrays = rows.type.names, rows.flatten()
+        last_names, positions = self._last
+        if names != last_names:
+            positions = match_columns(self._columns, names)
+            self._last = names, positions
+        found = []
+        for position, column in zip(positions, self._columns, strict=True):
+            array = arrays[position]
+            if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
+                array = array.chunk(0)
+            is_plain = isinstance(array, pa.Array) and array.type.id in _READ_IN_PLACE[column.kind]
+            found.append(array if is_plain else read_column(array, column))
+        return found
+
+    def describe(self, arrays: Sequence[ReadColumn], rows: int) -> list[int]:
+        """The words that the kernels read the columns by. The arrays must outlive their use."""
+        words: list[int] = []
+        for array, column in zip(arrays, self._columns, strict=True):
+            words += _describe(array, column, rows)
+        return words
+
+
+def _describe(array: ReadColumn, column: Column, rows: int) -> tuple[int, ...]:
+    if len(array) != rows:
+        raise ValueError(f'The column "{column.name}" has {len(array)} rows, not {rows}')
+    if not isinstance(array, pa.Array):
+        if column.kind == "category" or array.dtype != "float64" or not array.flags.c_contiguous:
+            raise TypeError(f'The column "{column.name}" has not been read')
+        return Format.double, 0, rows, 0, array.ctypes.data, 0
+    kind = _READ_IN_PLACE[column.kind][array.type.id]
+    buffers = array.buffers()
+    validity = buffers[0].address if array.null_count else 0
+    text = buffers[2].address if len(buffers) > 2 and buffers[2] is not None else 0
+    return kind, array.offset, rows, validity, buffers[1].address, text
