@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dbautoml.manifest import Manifest
 
 Setting = bool | int | float | str | None
@@ -84,6 +87,16 @@ class StageRecord:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """A random sample of the predictions behind the score. None was made from its own row."""
+
+    rows: NDArray[np.intp]  # positions in the request's table
+    actual: NDArray[np.float64]  # numbers, or positions in the manifest's classes
+    values: NDArray[np.float64]  # (rows, classes) probabilities, or (rows, 1) numbers
+    weights: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
 class FitResult:
     blob: bytes
     manifest: Manifest
@@ -96,3 +109,6 @@ class FitResult:
     stages: tuple[StageRecord, ...]
     trials: tuple[TrialRecord, ...]
     leaderboard: tuple[LeaderboardEntry, ...]
+    held_out: HeldOut | None = None
+    # JSON of every decision that the clock had a say in. A replay follows it.
+    recipe: str | None = None

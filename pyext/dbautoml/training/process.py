@@ -25,13 +25,15 @@ def main(channel: Connection) -> None:
     os.register_at_fork(after_in_child=channel.close)
     warnings.simplefilter("ignore")
 
-    from dbautoml.training import distillation, pipeline, planning
+    from dbautoml.training import pipeline, planning
 
     order = receive_order(channel)
     try:
         if order.verb == "plan":
             channel.send(planning.plan(order.request))
         elif order.verb == "distil":
+            from dbautoml.training import distillation
+
             channel.send(distillation.distil(order.blob, order.request, channel.send))
         else:
             channel.send(pipeline.fit(order.request, channel.send))

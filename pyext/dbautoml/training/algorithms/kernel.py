@@ -1,0 +1,158 @@
+"""Kernel ridge regression that learns its own distance, as a recursive feature machine does.
+
+Each step stretches the directions in which the last model's output changes most. The steps work
+on a sample; only the chosen one is fitted to all the rows.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from dbautoml.scoring.model import Floats, Kernel
+from dbautoml.training.algorithms._geometry import (
+    GEOMETRY_PROXY,
+    GEOMETRY_SPACE,
+    Points,
+    leading_axes,
+    similarities,
+    squared_distances,
+)
+from dbautoml.training.data.lesson import Lesson
+from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapshot
+from dbautoml.training.search.space import Choice, Params, Range
+
+_STEPS = 4
+_SAMPLE = 1_200
+_MOST_ROWS = 40_000
+_BLOCK = 2_000
+
+
+def fit(lesson: Lesson, params: Params) -> Fitted:
+    lesson = lesson.at_most(_MOST_ROWS)
+    offset = np.average(lesson.train.matrix(), axis=0, weights=lesson.train.weight)
+    wanted = lesson.train.matrix() - offset
+    steps = [Points.of(lesson, params)]
+    patience = Patience(lesson, steps=1)
+    sample = _spread_sample(lesson, wanted, round(_SAMPLE * lesson.effort ** (1 / 3)))
+    checked = lesson.valid.matrix()[:_BLOCK] - offset
+    while params["stretch"] != "none":
+        centres, rows = steps[-1].train[sample], steps[-1].held[: len(checked)]
+        coefficients = _solve(centres, wanted[sample], np.ones(len(centres)), params)
+        errors = _similar(rows, centres, params) @ coefficients - checked
+        loss = np.square(errors).sum() / max(len(errors), 1)
+        if patience.should_stop(loss) or len(steps) == _STEPS:
+            break
+        steps.append(steps[-1].project(_stretch(centres, coefficients, params)))
+
+    @cache
+    def at(step: int) -> Snapshot:
+        points = steps[step]
+        centres, coefficients = _fit_all(points.train, wanted, lesson, params)
+        blocks = np.split(points.held, range(_BLOCK, len(points.held), _BLOCK))
+        held = np.vstack([_similar(block, centres, params) @ coefficients for block in blocks])
+        body = Kernel(points.recipe, params["shape"], params["gamma"], centres, coefficients)
+        return Snapshot(held + offset, lambda: [body], offset)
+
+    return Fitted(patience.curve or [0.0], at)
+
+
+def _similar(rows: Floats, centres: Floats, params: Params) -> Floats:
+    return similarities(rows, centres, params["shape"], params["gamma"])
+
+
+def _spread_sample(lesson: Lesson, wanted: Floats, size: int) -> np.ndarray:
+    """Rows to stand for all, with more of a rare class than its share."""
+    generator = np.random.default_rng(lesson.seed)
+    chance = np.linalg.norm(wanted, axis=1) ** 0.5 if lesson.classifies else np.ones(len(wanted))
+    return np.sort(np.argsort(generator.exponential(size=len(wanted)) / (chance + 1e-9))[:size])
+
+
+def _solve(points: Floats, wanted: Floats, weight: Floats, params: Params) -> Floats:
+    # The Laplace kernel is conditioned well enough for single precision, which is twice as quick.
+    single = params["shape"] == "laplace" and params["ridge"] >= 1e-3
+    narrowed = points.astype(np.float32 if single else np.float64)
+    gram = _similar(narrowed, narrowed, params)
+    gram[np.diag_indices_from(gram)] += params["ridge"] / weight
+    factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, wanted.astype(gram.dtype), check_finite=False), np.float64)
+
+
+def _fit_all(
+    points: Floats, wanted: Floats, lesson: Lesson, params: Params
+) -> tuple[Floats, Floats]:
+    """Every row is a centre where that is affordable; otherwise a sample is, after Nyström."""
+    weight = lesson.train.weight
+    if len(points) <= _exact_rows(lesson.effort) * (1.25 if lesson.is_refit else 1):
+        return points, _solve(points, wanted, weight, params)
+    centres = points[_spread_sample(lesson, wanted, round(_centres(lesson.effort)))]
+    centres = np.unique(centres, axis=0)
+    gram = params["ridge"] * _similar(centres, centres, params)
+    moments = np.zeros((len(centres), wanted.shape[1]))
+    for start in range(0, len(points), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        root = np.sqrt(weight[block, None])
+        similar = _similar(points[block], centres, params) * root
+        gram += similar.T @ similar
+        moments += similar.T @ (wanted[block] * root)
+    gram[np.diag_indices_from(gram)] += 1e-10 * gram.diagonal().mean()
+    return centres, cho_solve(cho_factor(gram, check_finite=False), moments)
+
+
+def _stretch(centres: Floats, coefficients: Floats, params: Params) -> Floats:
+    """The root of the mean outer product of the model's gradients, in the present coordinates."""
+    points = centres.astype(np.float32)
+    slopes = _similar(points, points, params)
+    if params["shape"] == "laplace":
+        slopes /= np.sqrt(params["gamma"] * squared_distances(points, points) + 1e-4)
+    np.fill_diagonal(slopes, 0)
+    scatter = np.zeros((points.shape[1],) * 2)
+    for column in coefficients.T[:10].astype(np.float32):
+        gradients = (slopes @ column)[:, None] * points - slopes @ (column[:, None] * points)
+        scatter += gradients.T @ gradients
+    scatter += np.eye(len(scatter)) * (1e-6 * np.trace(scatter) / len(scatter) + 1e-30)
+    if params["stretch"] == "columns":
+        return np.diag(scatter.diagonal() ** params["power"])
+    values, vectors = leading_axes(scatter, 0.999)
+    stretched: Floats = vectors * values ** params["power"]
+    return stretched
+
+
+def _exact_rows(effort: float) -> float:
+    return float(3_400 * effort ** (1 / 3))
+
+
+def _centres(effort: float) -> float:
+    return float(1_000 * effort**0.5)
+
+
+def seconds(shape: Shape, params: Params) -> float:
+    def exact(rows: float) -> float:
+        return rows**2 * (8e-9 + 6e-11 * shape.inputs) + rows**3 * 6e-12
+
+    rows, sample = min(shape.rows, _MOST_ROWS), min(shape.rows, _SAMPLE)
+    step = exact(sample) + sample**2 * (8e-9 + 4e-11 * shape.inputs * min(shape.width, 10))
+    final = exact(rows) if rows <= _exact_rows(1) else rows * (4e-5 + 5e-8 * shape.inputs)
+    final += shape.held * min(rows, 2_000) * (1e-8 + 6e-11 * shape.inputs)
+    return 0.01 + final + 2e-9 * shape.inputs**3 + (3 * step if params["stretch"] != "none" else 0)
+
+
+ALGORITHM = Algorithm(
+    view="dense",
+    proxy={
+        "shape": "laplace", "gamma": 0.3, "ridge": 0.02, "stretch": "columns", "power": 0.3,
+        **GEOMETRY_PROXY,
+    },
+    space={
+        "ridge": Range(0.001, 3.0, log=True),
+        "stretch": Choice(("columns", "directions", "none")),
+        "gamma": Range(0.02, 20.0, log=True),
+        "shape": Choice(("laplace", "gaussian")),
+        "power": Range(0.1, 0.5),
+        **GEOMETRY_SPACE,
+    },
+    fit=fit,
+    seconds=seconds,
+    efforts=(0.4, 4.0),
+    share=5,
+)  # fmt: skip

@@ -1,0 +1,110 @@
+"""Greedy ensemble selection that charges members for their scoring time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbautoml.scoring.model import Floats
+from dbautoml.training.calibration import Calibration, fit_logistic
+from dbautoml.training.candidates import BASELINE, Candidate
+from dbautoml.training.data.target import Rows, Target
+from dbautoml.training.losses import AnyFloats, mean_losses
+
+_ROUNDS = 20
+_SHORTLIST = 24
+_MOST_CELLS = 40_000
+
+
+@dataclass(frozen=True)
+class Price:
+    """What scoring time costs."""
+
+    # The share of the loss that one microsecond a row must save.
+    per_microsecond: float
+    latency: Callable[[Candidate], float]
+    most: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Blend:
+    members: tuple[Candidate, ...]
+    weights: Floats
+    loss: float  # on the rows that chose it, so flattered
+
+    def weight_of(self, candidate: Candidate) -> float:
+        return (
+            float(self.weights[self.members.index(candidate)]) if candidate in self.members else 0
+        )
+
+    def scores(self, rows: Rows | slice = slice(None)) -> Floats:
+        pairs = zip(self.members, self.weights, strict=True)
+        return np.sum([weight * member.scores[rows] for member, weight in pairs], axis=0)
+
+    def calibration(self, target: Target, rows: Rows | slice = slice(None)) -> Calibration:
+        """Averaging softens probabilities; a last slope restores their edge."""
+        if target.classes and [member.name for member in self.members] != [BASELINE]:
+            rows = _thinned(np.arange(len(target))[rows], target)
+            return fit_logistic(target.take(rows), self.scores(rows))
+        return Calibration(
+            1.0, np.zeros(target.width), "logistic" if target.classes else "identity"
+        )
+
+
+def choose_blend(
+    target: Target, candidates: Sequence[Candidate], price: Price, rows: Rows | None = None
+) -> Blend:
+    """Adds, again and again, the candidate that lowers the charged loss most.
+
+    `target` is that of the validated rows, and `rows` are those among them that may steer.
+    """
+    rows = _thinned(np.arange(len(target)) if rows is None else rows, target)
+    allowed = [each for each in candidates if price.latency(each) <= price.most]
+    if not len(rows):
+        return Blend((allowed[0],), np.ones(1), 0.0)
+    target = target.take(rows)
+    scores = np.stack([each.scores[rows] for each in allowed], dtype=_precision(target))
+    listed = _shortlist(allowed, mean_losses(target, scores))
+    latencies = np.array([price.latency(allowed[at]) for at in listed])
+    counts, loss = _greedy(target, scores[listed], latencies, price)
+    members = tuple(allowed[at] for at in listed[counts > 0])
+    return Blend(members, counts[counts > 0] / counts.sum(), loss)
+
+
+def _greedy(
+    target: Target, scores: AnyFloats, latencies: Floats, price: Price
+) -> tuple[Floats, float]:
+    counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
+    # Near-perfect classifiers differ by large shares of a loss that no longer matters.
+    slack = 0.01 if target.classes else 0.0
+    best = (np.inf, counts, np.inf)
+    for size in range(1, _ROUNDS + 1):
+        losses = mean_losses(target, (scores + total) * (1 / size))
+        latency = latencies @ (counts > 0) + latencies * (counts == 0)
+        charged = (losses + slack) * (1 + price.per_microsecond * latency)
+        pick = int(np.argmin(np.where(latency <= price.most, charged, np.inf)))
+        counts[pick] += 1
+        total += scores[pick]
+        if charged[pick] < best[0]:
+            best = (charged[pick], counts.copy(), float(losses[pick]))
+    return best[1], best[2]
+
+
+def _shortlist(candidates: Sequence[Candidate], losses: AnyFloats) -> Rows:
+    """The best of each algorithm, then the second best of each, with the leaders going deeper."""
+    order, seen = np.argsort(losses, kind="stable"), dict[str, int]()
+    places = np.zeros(len(order))
+    for overall, at in enumerate(order):
+        algorithm = candidates[at].config.algorithm
+        seen[algorithm] = seen.get(algorithm, -1) + 1
+        places[at] = seen[algorithm] * (1 + list(seen).index(algorithm) / 2) + overall * 1e-3
+    return np.argsort(places)[:_SHORTLIST]
+
+
+def _precision(target: Target) -> type[np.floating]:
+    # A number may be huge beside its own spread, as epoch seconds are.
+    return np.float32 if target.classes else np.float64
+
+
+def _thinned(rows: Rows, target: Target) -> Rows:
+    return rows[:: len(rows) * target.width // _MOST_CELLS + 1]

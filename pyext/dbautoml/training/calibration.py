@@ -1,0 +1,96 @@
+"""Turns a model's raw outputs into honest probabilities, or numbers on the target's scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dbautoml.scoring.model import Floats, Link
+from dbautoml.training.data.target import Target
+from dbautoml.training.losses import (
+    AnyFloats,
+    TargetScale,
+    apply_link,
+    logistic,
+    mean_loss,
+    to_logits,
+)
+
+_MOST_CELLS = 60_000
+_SHRINKAGES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.9)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`link(slope * raw + offset)`."""
+
+    slope: float
+    offset: Floats
+    link: Link
+    shift: float = 0.0
+
+    def linear(self, raw: AnyFloats) -> Floats:
+        return np.asarray(self.slope * raw.astype(np.float64) + self.offset)
+
+    def scores(self, raw: AnyFloats, classifies: bool) -> Floats:
+        """What blends add up: a classifier's logits, or the numbers."""
+        outputs = apply_link(self.linear(raw), self.link, self.shift)
+        return to_logits(outputs) if classifies else outputs
+
+
+def calibrate(
+    target: Target, raw: AnyFloats, scale: TargetScale, are_probabilities: bool
+) -> Calibration:
+    if not target.classes:
+        return _unscale(target, raw, scale)
+    rows = slice(None, None, raw.size // _MOST_CELLS + 1)
+    if are_probabilities:
+        return _shrink(target.take(rows), raw[rows], target.mean())
+    return fit_logistic(target.take(rows), raw[rows])
+
+
+def fit_logistic(target: Target, scores: AnyFloats) -> Calibration:
+    """A slope and offsets. Labels are softened a little, so that no slope is infinite."""
+    rows, classes = len(target), len(target.classes)
+    softness = 0.25 / (rows + 1)
+    wanted = target.matrix() * (1 - softness) + softness / classes
+    share = target.weight[:, None] / target.weight.sum()
+    centre = scores.mean(axis=0, dtype=np.float64) if target.width == 1 else np.zeros(classes)
+    centred = scores - centre
+    spread = float(centred.std()) or 1.0
+    centred /= spread
+    # Offsets for many classes are many numbers to fit, so they are drawn towards zero.
+    pull = 0.0 if target.width == 1 else 8.0 / rows
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logits, offsets = point[0] * centred + point[1:], point[1:]
+        outputs = np.clip(logistic(logits), 1e-300, 1 - 1e-16)
+        logs = wanted * np.log(outputs)
+        if target.width == 1:
+            logs += (1 - wanted) * np.log1p(-outputs)
+        errors = (outputs - wanted) * share
+        gradient = np.append((errors * centred).sum(), errors.sum(axis=0) + pull * offsets)
+        return float(pull * offsets @ offsets / 2 - (logs * share).sum()), gradient
+
+    start = np.append(max(min(spread, 4.0), 1.0), np.zeros(target.width))
+    bounds = [(1e-3, 100.0)] + [(-20.0, 20.0)] * target.width
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 25, "ftol": 1e-6}).x
+    slope = float(best[0]) / spread
+    return Calibration(slope, best[1:] - slope * centre, "logistic")
+
+
+def _shrink(target: Target, probabilities: AnyFloats, prior: Floats) -> Calibration:
+    """Mixes in some of the prior: a vote of zero does not mean that a class is impossible."""
+    options = [Calibration(1 - share, share * prior, "identity") for share in _SHRINKAGES]
+    return min(options, key=lambda each: mean_loss(target, each.scores(probabilities, True)))
+
+
+def _unscale(target: Target, raw: AnyFloats, scale: TargetScale) -> Calibration:
+    offset = np.array([scale.center])
+    if scale.shift is None:
+        return Calibration(scale.spread, offset, "identity")
+    if target.metric.name in ("rmse", "r2"):
+        # The exponential of a mean logarithm falls short of the mean.
+        typical = np.exp(np.minimum(scale.spread * raw[:, 0].astype(np.float64) + offset, 300))
+        offset += np.log(target.weight @ (target.values + scale.shift) / (target.weight @ typical))
+    return Calibration(scale.spread, offset, "exp", scale.shift)

@@ -1,0 +1,105 @@
+"""A configuration, and the fitted models that it led to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dbautoml.scoring.cost import estimate_us
+from dbautoml.scoring.model import Body, Floats, Member, Trees
+from dbautoml.training.calibration import Calibration
+from dbautoml.training.data.dataset import PROBE_ROWS, Dataset
+from dbautoml.training.data.lesson import Matrix
+from dbautoml.training.decisions import quick_score
+from dbautoml.training.losses import mean_loss
+from dbautoml.training.search.space import Params
+
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Config:
+    """Besides its own, any algorithm takes the parameters below.
+
+    `inputs` names a set of signals. `keep` is the share of columns to use, by the ranking that
+    `ranker` names. `log_target` has it learn a number's logarithm.
+    """
+
+    algorithm: str
+    params: Params
+    effort: float = 1.0
+    rows: int | None = None  # a sample of each fold's training rows
+
+    def changed(self, **params: object) -> "Config":
+        return replace(self, params={**self.params, **params})
+
+
+@dataclass(frozen=True)
+class Bag:
+    """The mean of several models' raw outputs, kept as sums."""
+
+    bodies: tuple[Body, ...]
+    count: int
+    offset: Floats
+    probe: Floats  # by the libraries' own predictions
+
+    @classmethod
+    def merged(cls, bags: Sequence["Bag"]) -> "Bag":
+        return cls(
+            tuple(body for bag in bags for body in bag.bodies),
+            sum(bag.count for bag in bags),
+            np.sum([bag.offset for bag in bags], axis=0),
+            np.sum([bag.probe for bag in bags], axis=0),
+        )
+
+    @cached_property
+    def latency(self) -> float:
+        return sum(map(estimate_us, self.bodies))
+
+    @cached_property
+    def nodes(self) -> int:
+        """What the time to write and check the blob mostly depends on."""
+        return sum(len(body.feature) for body in self.bodies if isinstance(body, Trees))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A possible member of the ensemble, with its out-of-fold predictions."""
+
+    name: str
+    config: Config
+    bag: Bag
+    calibration: Calibration
+    raw: Matrix  # for the validated rows
+    scores: Matrix  # the same, calibrated
+    loss: float
+    score: float | None = None  # the user's metric
+    seconds: float = 0.0
+    steps: int = 0
+    repeats: int = 1
+    # The members whose outputs it reads, in a stack.
+    bases: tuple["Candidate", ...] = ()
+
+    def member(self, weight: float) -> Member:
+        slope, bag = self.calibration.slope, self.bag
+        offset = self.calibration.linear(bag.offset / bag.count)
+        link, shift = self.calibration.link, self.calibration.shift
+        return Member(self.name, bag.bodies, slope / bag.count, offset, link, weight, shift)
+
+    @property
+    def probe(self) -> Floats:
+        return self.bag.probe / self.bag.count
+
+
+def baseline(dataset: Dataset) -> Candidate:
+    """The classes' shares, or the mean: the model that there is always time for."""
+    target, width = dataset.target, dataset.target.width
+    validated = target.take(dataset.splits.validated)
+    calibration = Calibration(1.0, target.mean(), "identity")
+    raw = np.zeros((len(validated), width), np.float32)
+    scores = calibration.scores(raw, bool(target.classes))
+    bag = Bag((), 1, np.zeros(width), np.zeros((PROBE_ROWS, width)))
+    loss = mean_loss(validated, scores) if len(validated) else 0.0
+    score = quick_score(validated, scores)
+    return Candidate(BASELINE, Config(BASELINE, {}), bag, calibration, raw, scores, loss, score)

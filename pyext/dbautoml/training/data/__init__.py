@@ -1,0 +1,1 @@
+"""From a raw table to what learners see: types, target, folds, encodings and views."""

@@ -1,0 +1,250 @@
+"""Reads the target: the task, the classes and the metric."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from dbautoml.errors import DataError, InvalidArgument, nearest
+from dbautoml.manifest import Column, Task, ValueKind
+from dbautoml.metrics import DEFAULT_METRICS, METRICS, Metric, find_metric
+from dbautoml.options import FitOptions
+from dbautoml.scoring.columns import as_text, is_blank, parse_numbers, plain, read_column
+from dbautoml.scoring.model import Floats
+from dbautoml.training.data.columns import RawColumn, judge
+from dbautoml.training.limits import MAX_CLASSES
+from dbautoml.training.request import FitRequest
+
+Rows = NDArray[np.intp]
+
+_POSITIVE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+# "A few integers, each repeated" are classes; more, or rarer ones, are a quantity.
+_MOST_INTEGER_CLASSES = 12
+_LARGEST_NUMBER = 1e100
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    task: Task
+    metric: Metric
+    kind: ValueKind
+    sql_type: str
+    classes: tuple[str, ...]
+    values: Floats  # the numbers, or the classes' positions
+    weight: Floats  # with a mean of 1
+    weighted: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def width(self) -> int:
+        return len(self.classes) if self.task == "multiclass" else 1
+
+    @cached_property
+    def labels(self) -> Rows:
+        return self.values.astype(np.intp)
+
+    @cached_property
+    def strata(self) -> Rows:
+        """The classes, or a number's deciles: what samples and folds keep in proportion."""
+        if self.classes:
+            return self.labels
+        return np.searchsorted(np.quantile(self.values, np.arange(1, 10) / 10), self.values)
+
+    def take(self, rows: Rows | slice) -> "Target":
+        return replace(self, values=self.values[rows], weight=self.weight[rows])
+
+    def matrix(self) -> Floats:
+        """What a perfect member would output, as (rows, width)."""
+        if self.task == "multiclass":
+            return (self.labels[:, None] == np.arange(self.width)).astype(np.float64)
+        return self.values[:, None]
+
+    def mean(self) -> Floats:
+        """The best constant output. No class's share is zero."""
+        if not self.classes:
+            return np.array([self._centre()])
+        counts = np.bincount(self.labels, self.weight, len(self.classes)) + 1e-3
+        shares: Floats = counts / counts.sum()
+        return shares[-self.width :]
+
+    def _centre(self) -> float:
+        if self.metric.name == "mae":
+            return float(np.quantile(self.values, 0.5, weights=self.weight, method="inverted_cdf"))
+        if self.metric.name == "rmsle":
+            return float(np.expm1(np.average(np.log1p(self.values), weights=self.weight)))
+        return float(np.average(self.values, weights=self.weight))
+
+
+def read_target(request: FitRequest) -> tuple[Target, Rows]:
+    """The target of the rows that have one, and those rows' positions in the table."""
+    name, options = request.target, request.options
+    array = plain(request.table[name])
+    if not len(array):
+        raise DataError("The source has no rows")
+    if types.is_nested(array.type) or types.is_binary(array.type):
+        raise DataError(f'The target "{name}" is of type {request.target_type}', _TYPE_HINT)
+    numbers = _as_numbers(name, array, options)
+    present = np.isfinite(numbers) if numbers is not None else _is_filled(array)
+    weight = _read_weights(request)
+    rows = np.flatnonzero(present & (weight > 0))
+    if not len(rows):
+        cause = "has a weight of zero" if present.any() else "is NULL"
+        raise DataError(f'The target "{name}" {cause} in every row')
+
+    kept = array.take(rows)
+    task = _choose_task(name, kept, None if numbers is None else numbers[rows], options)
+    if task == "regression":
+        if numbers is None:
+            raise DataError(f'Regression needs numbers, and the target "{name}" holds none')
+        classes, values = (), _checked_numbers(name, numbers[rows], options)
+    else:
+        classes, values = _read_classes(kept, plain(request.labels).take(rows), task, options)
+    kind = "float" if task == "regression" and _kind(array) == "text" else _kind(array)
+    target = Target(
+        name, task, _choose_metric(task, options), kind, request.target_type, classes, values,
+        weight[rows] / weight[rows].mean(), weighted=options.weight is not None,
+    )  # fmt: skip
+    return target, rows
+
+
+_TYPE_HINT = "A target holds numbers, text or booleans."
+
+
+def _kind(array: pa.Array) -> ValueKind:
+    if types.is_boolean(array.type):
+        return "boolean"
+    if types.is_integer(array.type):
+        return "integer"
+    return "float" if types.is_floating(array.type) or types.is_decimal(array.type) else "text"
+
+
+def _is_filled(array: pa.Array) -> NDArray[np.bool_]:
+    """A label such as 'NA' or 'None' may be a class, but an empty one is missing."""
+    filled = pc.not_equal(pc.utf8_trim_whitespace(as_text(array)), "").fill_null(False)
+    return np.asarray(filled, dtype=np.bool_)
+
+
+def _as_numbers(name: str, array: pa.Array, options: FitOptions) -> Floats | None:
+    """The target as numbers, where it holds them or the options say that it does."""
+    if _kind(array) != "text":
+        return np.asarray(read_column(array, Column(name, "number")))
+    wants_numbers = options.task == "regression" or (
+        options.metric is not None and find_metric(options.metric).tasks == ("regression",)
+    )
+    if not wants_numbers:
+        return None
+    column = judge(RawColumn(name, array, len(array)), "number").column
+    return np.asarray(read_column(array, column or Column(name, "number")))
+
+
+def _read_weights(request: FitRequest) -> Floats:
+    name = request.options.weight
+    if name is None:
+        return np.ones(request.table.num_rows)
+    weights = np.asarray(read_column(request.table[name], Column(name, "number")))
+    if unusable := int((~(weights >= 0)).sum()):
+        raise DataError(f'The weight "{name}" is NULL or negative in {unusable:,} rows')
+    return weights
+
+
+def _choose_task(name: str, array: pa.Array, numbers: Floats | None, options: FitOptions) -> Task:
+    distinct = len(pc.unique(as_text(array)) if numbers is None else np.unique(numbers))
+    if distinct == 1:
+        raise DataError(
+            f"The target \"{name}\" has only one value, '{as_text(array[:1])[0]}'",
+            "A model needs rows with at least two different values.",
+        )
+    task = options.task or _guess_task(distinct, numbers, options)
+    if task == "binary" and distinct > 2:
+        raise DataError(f'A binary target has two values, and "{name}" has {distinct:,}')
+    if task == "multiclass" and options.task is None and numbers is None:
+        _refuse_numbers_as_classes(name, as_text(array), distinct)
+    if task == "multiclass" and distinct > MAX_CLASSES:
+        raise DataError(
+            f'The target "{name}" has {distinct:,} classes, and the limit is {MAX_CLASSES:,}',
+            'Merge the rare ones, or pass {"task": "regression"} if it is a quantity.',
+        )
+    return "binary" if task == "multiclass" and distinct == 2 else task
+
+
+def _guess_task(distinct: int, numbers: Floats | None, options: FitOptions) -> Task:
+    suits = find_metric(options.metric).tasks if options.metric else None
+    if suits == ("regression",):
+        return "regression"
+    if distinct == 2:
+        return "binary"
+    if numbers is None or suits:
+        return "multiclass"
+    values, counts = np.unique(numbers, return_counts=True)
+    few_integers = distinct <= _MOST_INTEGER_CLASSES and (values == np.round(values)).all()
+    # One stray row does not make a quantity of labels, but a count's thin tail does.
+    repeated = (counts == 1).sum() <= 1 and np.median(counts) >= 3
+    return "multiclass" if few_integers and repeated else "regression"
+
+
+def _refuse_numbers_as_classes(name: str, text: pa.Array, distinct: int) -> None:
+    """Text that is nearly all different numbers was surely not meant as that many classes."""
+    if distinct > max(50, len(text) // 2):
+        words = pc.unique(text)
+        if np.isfinite(parse_numbers(words, False))[~is_blank(words)].all():
+            raise DataError(
+                f'The target "{name}" is text that holds {distinct:,} different numbers',
+                'Pass {"task": "regression"}, or {"task": "multiclass"} if they are labels.',
+            )
+
+
+def _checked_numbers(name: str, numbers: Floats, options: FitOptions) -> Floats:
+    if np.abs(numbers).max() > _LARGEST_NUMBER:
+        raise DataError(f'The target "{name}" has values beyond {_LARGEST_NUMBER:g}')
+    if options.metric == "rmsle" and numbers.min() < 0:
+        raise DataError(f'The metric "rmsle" needs a target without negatives; "{name}" has some')
+    if options.positive is not None:
+        raise InvalidArgument(f'The option "positive" needs a binary target; "{name}" is a number')
+    return numbers
+
+
+def _read_classes(
+    array: pa.Array, spellings: pa.Array, task: Task, options: FitOptions
+) -> tuple[tuple[str, ...], Floats]:
+    """The classes in order, spelled as the engine does, and each row's position among them."""
+    codes = as_text(array).dictionary_encode().indices.to_numpy()
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    names: list[str] = spellings.take(first).to_pylist()
+    keys = names if _kind(array) == "text" else array.take(first).to_pylist()
+    order = sorted(range(len(names)), key=keys.__getitem__)
+    if task == "binary":
+        positive = _positive([names[at] for at in order], counts[order], options.positive)
+        order.sort(key=lambda at: names[at] == positive)
+    elif options.positive is not None:
+        raise InvalidArgument(f'The option "positive" needs two classes, not {len(names)}')
+    return tuple(names[at] for at in order), np.argsort(order)[codes].astype(np.float64)
+
+
+def _positive(names: list[str], counts: Rows, asked: str | None) -> str:
+    if asked is not None:
+        matches = [name for name in names if name == asked] or [
+            name for name in names if name.casefold() in (asked.casefold(), f"{asked}.0")
+        ]
+        if len(matches) != 1:
+            hint = nearest(asked, names) or f"The classes are '{names[0]}' and '{names[1]}'."
+            raise InvalidArgument(f"The positive class '{asked}' is not in the target", hint)
+        return matches[0]
+    conventional = [name for name in names if name.strip().casefold() in _POSITIVE_WORDS]
+    return conventional[0] if len(conventional) == 1 else names[int(counts[1] <= counts[0])]
+
+
+def _choose_metric(task: Task, options: FitOptions) -> Metric:
+    metric = find_metric(options.metric or DEFAULT_METRICS[task])
+    if task not in metric.tasks:
+        suitable = ", ".join(name for name, other in METRICS.items() if task in other.tasks)
+        raise InvalidArgument(
+            f'The metric "{metric.name}" does not suit a {task} target', f"Use one of {suitable}."
+        )
+    return metric

@@ -1,0 +1,71 @@
+"""From a blend's scores to classes, and to the user's metric."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbautoml.metrics import Outcomes
+from dbautoml.scoring.model import Floats
+from dbautoml.training.data.target import Rows, Target
+from dbautoml.training.losses import AnyFloats, logistic
+
+_DECIDING_METRICS = ("accuracy", "balanced_accuracy", "f1")
+_QUICK_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How probabilities become a class."""
+
+    threshold: float = 0.5
+    class_weights: tuple[float, ...] = ()
+
+    def decide(self, probabilities: Floats) -> Rows:
+        if probabilities.shape[1] == 2:
+            return (probabilities[:, 1] > self.threshold).astype(np.intp)
+        return np.asarray(np.argmax(probabilities * np.array(self.class_weights or 1.0), axis=1))
+
+
+def as_values(target: Target, scores: AnyFloats) -> Floats:
+    """A column for each class's probability, or one for the number."""
+    if not target.classes:
+        return scores.astype(np.float64)
+    outputs = logistic(scores.astype(np.float64))
+    return np.hstack([1 - outputs, outputs]) if target.width == 1 else outputs
+
+
+def outcomes_of(target: Target, values: Floats, rule: Rule) -> Outcomes:
+    return Outcomes(target.values, values, rule.decide(values) if target.classes else None)
+
+
+def choose_rule(target: Target, values: Floats) -> Rule:
+    """Tuned where the metric judges classes. Nearby rules share their scores, to smooth noise."""
+    if target.metric.name not in _DECIDING_METRICS or not len(target):
+        return Rule()
+    prior = target.mean()
+    if target.task == "binary":
+        cuts = np.quantile(values[:, 1], np.linspace(0.005, 0.995, 40))
+        cuts = np.unique(np.concatenate([cuts, np.linspace(0.05, 0.95, 19), prior]))
+        rules = [Rule(float(cut)) for cut in cuts]
+    else:
+        rules = [Rule(0.5, tuple((prior**-power).tolist())) for power in np.linspace(0, 1, 6)]
+    measured = [target.metric.measure(outcomes_of(target, values, r), target.weight) for r in rules]
+    padded = np.pad(np.nan_to_num(measured), 1, "edge")
+    return rules[int(np.argmax(np.convolve(padded, [1, 2, 1], "valid")))]
+
+
+def quick_score(target: Target, scores: AnyFloats) -> float | None:
+    """The user's metric, for the record of a trial; on a sample where rows are many."""
+    rows = slice(None, None, len(target) // _QUICK_ROWS + 1)
+    target = target.take(rows)
+    values = as_values(target, scores[rows])
+    outcomes = outcomes_of(target, values, choose_rule(target, values))
+    return finite(target.metric.measure(outcomes, target.weight))
+
+
+def finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def describe(target: Target, score: float | None) -> str:
+    return f"{target.metric.name} {'unknown' if score is None else format(score, '.5g')}"

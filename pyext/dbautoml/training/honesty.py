@@ -1,0 +1,95 @@
+"""The reported score, from predictions for rows that steered none of the choices behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbautoml.metrics import Outcomes, standard_error
+from dbautoml.records import Score
+from dbautoml.scoring.model import Floats
+from dbautoml.training.blending import Price, choose_blend
+from dbautoml.training.candidates import Candidate
+from dbautoml.training.data.target import Rows, Target
+from dbautoml.training.decisions import as_values, choose_rule, finite
+
+_PARTS = 4
+_FEWEST_ROWS = 8
+_BOOTSTRAP_ROWS = 15_000
+_Z_95 = 1.96
+_PERMUTATIONS = 200
+_SMALL_TABLE = 2_000
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    scores: Floats
+    outcomes: Outcomes
+
+
+def cross_fit(
+    target: Target, groups: Rows, candidates: Sequence[Candidate], price: Price
+) -> CrossFitted:
+    """Predicts each part of the rows by the members, weights and threshold that the rest choose."""
+    distinct, positions = np.unique(groups, return_inverse=True)
+    parts = (np.random.default_rng(0).permutation(len(distinct)) % _PARTS)[positions]
+    scores, predicted = np.zeros((len(target), target.width)), np.zeros(len(target), np.intp)
+    for part in np.unique(parts):
+        held, steering = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
+        blend = choose_blend(target, candidates, price, steering)
+        calibrated = blend.calibration(target, steering).linear(blend.scores())
+        scores[held] = calibrated[held]
+        if target.classes:
+            values = as_values(target, calibrated)
+            predicted[held] = choose_rule(target.take(steering), values[steering]).decide(
+                values[held]
+            )
+    values = as_values(target, scores)
+    return CrossFitted(
+        scores, Outcomes(target.values, values, predicted if target.classes else None)
+    )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: Score
+    beats_baseline: bool
+    # On small tables: the share of shuffles of the labels that scored as well.
+    p_value: float | None = None
+
+
+def judge(target: Target, groups: Rows, model: Outcomes, baseline: Outcomes) -> Verdict:
+    metric = target.metric
+    value = metric.measure(model, target.weight) if len(target) >= _FEWEST_ROWS else np.nan
+    base = metric.measure(baseline, target.weight) if len(target) else np.nan
+    if not np.isfinite(value):
+        return Verdict(Score(metric.name, None, None, None, finite(base)), False)
+
+    # Whole groups are sampled, and the error is scaled back to the full count.
+    rows = np.flatnonzero(groups % (len(target) // _BOOTSTRAP_ROWS + 1) == 0)
+    rows = rows if np.isfinite(metric.measure(_take(model, rows))) else np.arange(len(target))
+    shrink, sign = (len(rows) / len(target)) ** 0.5, 1 if metric.higher_is_better else -1
+    own, other = metric.prepare(_take(model, rows)), metric.prepare(_take(baseline, rows))
+    weights = target.weight[rows]
+    error = shrink * standard_error(own, weights, groups[rows])
+    gap_error = shrink * standard_error(lambda w: own(w) - other(w), weights, groups[rows], 40)
+    low, high = np.clip([value - _Z_95 * error, value + _Z_95 * error], *metric.bounds)
+    score = Score(metric.name, value, float(low), float(high), finite(base))
+    p_value = _permutation_test(target, model, value) if len(target) <= _SMALL_TABLE else None
+    beats = sign * (value - base) > _Z_95 * gap_error and (p_value or 0) < 0.025
+    return Verdict(score, bool(beats), p_value)
+
+
+def _take(outcomes: Outcomes, rows: Rows) -> Outcomes:
+    predicted = None if outcomes.predicted is None else outcomes.predicted[rows]
+    return Outcomes(outcomes.actual[rows], outcomes.values[rows], predicted)
+
+
+def _permutation_test(target: Target, model: Outcomes, value: float) -> float:
+    generator, sign = np.random.default_rng(0), 1 if target.metric.higher_is_better else -1
+    as_good = 0
+    for _ in range(_PERMUTATIONS):
+        order = generator.permutation(len(target))
+        shuffled = Outcomes(model.actual[order], model.values, model.predicted)
+        as_good += sign * (target.metric.measure(shuffled, target.weight[order]) - value) >= 0
+    return (as_good + 1) / (_PERMUTATIONS + 1)

@@ -1,0 +1,202 @@
+"""What the stages share: the data, the workers, the candidates so far, and the record."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, TypeVar
+
+from dbautoml.options import FitOptions
+from dbautoml.records import Finding, Progress, Setting, StageRecord, TrialRecord
+from dbautoml.training.candidates import Candidate, Config, baseline
+from dbautoml.training.clock import Clock
+from dbautoml.training.costs import Costs
+from dbautoml.training.data.dataset import Dataset
+from dbautoml.training.data.splits import Fold
+from dbautoml.training.data.target import Target
+from dbautoml.training.decisions import describe
+from dbautoml.training.executor import ForkExecutor
+from dbautoml.training.limits import default_memory, default_threads
+from dbautoml.training.pool import Pool, Run
+from dbautoml.training.request import FitRequest
+from dbautoml.training.serving import Serving
+from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
+
+Result = TypeVar("Result")
+
+# A trial may take this many times its allowance before its learner is told to stop, and this many
+# before it is taken to hang.
+_STOP_AFTER = 1.6
+_KILL_AFTER = 2.5
+_LEAST_TRIAL_MEMORY = 512 * 2**20
+
+
+@dataclass
+class Stage:
+    decision: str = ""
+
+
+class Lab:
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: FitOptions,
+        clock: Clock,
+        pool: Pool,
+        report: Callable[[Progress], None],
+    ) -> None:
+        self.dataset, self.options, self.clock, self.pool = dataset, options, clock, pool
+        self.costs = Costs()
+        self.serving = Serving.of(dataset.splits, options, clock.budget)
+        self.candidates = [baseline(dataset)]
+        # Those that may be served: once bagging is over, the members in their final form.
+        self.finalists = list(self.candidates)
+        self.launched: list[Config] = []
+        self.trials: list[TrialRecord] = []
+        self.stages: list[StageRecord] = []
+        self.findings: list[Finding] = []
+        # Seconds at the end of the budget that belong to later stages.
+        self.reserved = self.serving.export_seconds((), len(dataset.columns)) + 0.05 * clock.budget
+        self._report = report
+        self._stage = "read"
+
+    @classmethod
+    def open(
+        cls, dataset: Dataset, request: FitRequest, report: Callable[[Progress], None]
+    ) -> "Lab":
+        options, clock = request.options, Clock(request.started, request.deadline)
+        workers = options.threads or default_threads()
+        # About half of the cap is the shared data and the candidates.
+        memory = max((options.memory or default_memory()) // (2 * workers), _LEAST_TRIAL_MEMORY)
+        executor = ForkExecutor(memory, lifetime=clock.budget + 60)
+        return cls(dataset, options, clock, Pool(executor, workers), report)
+
+    @property
+    def can_learn(self) -> bool:
+        splits = self.dataset.splits
+        has_folds = all(0 < len(splits.valid_rows(fold)) < len(self.dataset) for fold in self.folds)
+        return bool(self.dataset.signals) and has_folds
+
+    @cached_property
+    def validated(self) -> Target:
+        return self.dataset.target.take(self.dataset.splits.validated)
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        return self.dataset.splits.folds()
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.loss)
+
+    def left(self) -> float:
+        return self.clock.left() - self.reserved
+
+    def share(self, fraction: float) -> float:
+        """A fraction of the budget, in seconds, if so much is left."""
+        return min(fraction * self.clock.budget, self.left())
+
+    def reserve(self, seconds: float) -> None:
+        self.reserved = seconds
+        self.pool.end_by(self.clock.deadline - seconds)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Stage]:
+        self._stage, stage, started = name, Stage(), self.clock.elapsed() if self.stages else 0.0
+        yield stage
+        self.stages.append(
+            StageRecord(name, started, self.clock.elapsed() - started, stage.decision)
+        )
+        self.say(stage.decision)
+
+    def say(self, message: str) -> None:
+        fraction = min(self.clock.elapsed() / self.clock.budget, 1.0)
+        self._report(Progress(self._stage, message, fraction))
+
+    def start(
+        self,
+        config: Config,
+        call: Callable[[], Result],
+        seconds: float,
+        when_over: Callable[[Run[Result]], None] | None = None,
+    ) -> Run[Result]:
+        """Runs a call that is not a trial, and records it as if it were one of `config`."""
+        stage = self._stage
+
+        def over(run: Run[Result]) -> None:
+            self._record(stage, config, run, "done" if run.error is None else "failed")
+            if when_over:
+                when_over(run)
+
+        return self.pool.start(call, min(seconds, self.left()), over)
+
+    def start_trial(
+        self, trial: Trial, when_over: Callable[[Run[Outcome]], None] | None = None
+    ) -> Run[Outcome]:
+        """`trial.seconds` is its allowance. A trial of the shared folds adds a candidate."""
+        dataset, stage = self.dataset, self._stage
+        self.launched.append(trial.config)
+        for fold in trial.folds:
+            if fold.repeat == 0:  # made here once, rather than in every trial's process
+                dataset.encoded(fold, signals_for(dataset, trial.config))
+        stop = min(_STOP_AFTER * trial.seconds + 0.3, 0.88 * self.left() - 0.1)
+        timed = replace(trial, seconds=stop, most_latency=self.serving.most_for_one)
+
+        def over(run: Run[Outcome]) -> None:
+            self._learn_from(dataset, stage, trial, run)
+            if when_over:
+                when_over(run)
+
+        kill = min(_KILL_AFTER * trial.seconds + 1.5, self.left())
+        return self.pool.start(partial(run_trial, dataset, timed), kill, over)
+
+    def _learn_from(self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]) -> None:
+        outcome, config = run.result, trial.config
+        if outcome is None:
+            self._record(stage, config, run, "failed", len(trial.folds))
+            if run.future.cancelled():
+                self.costs.observe(dataset, config, len(trial.folds), 2 * run.seconds)
+            return
+        done, score = max(outcome.losses), None
+        self.costs.observe(dataset, config, done, run.seconds * (1 + outcome.ran_out_of_time / 2))
+        if outcome.candidate and trial.folds == self.folds:
+            name = f"{config.algorithm}_{len(self.trials) + 1}"
+            candidate = replace(outcome.candidate, name=name, seconds=run.seconds)
+            run.result = replace(outcome, candidate=candidate)
+            score = candidate.score
+            if candidate.loss < self.best.loss:
+                self.say(f"{config.algorithm} leads, with {describe(self.validated, score)}")
+            self.candidates.append(candidate)
+        state: Literal["done", "stopped"] = "done" if done == len(trial.folds) else "stopped"
+        self._record(stage, config, run, state, done, score)
+
+    def _record(
+        self,
+        stage: str,
+        config: Config,
+        run: Run[Any],
+        state: Literal["done", "failed", "stopped"],
+        folds: int = 1,
+        score: float | None = None,
+    ) -> None:
+        rows = config.rows or len(self.dataset)
+        features = max(1, round(config.params.get("keep", 1.0) * len(self.dataset.columns)))
+        self.trials.append(
+            TrialRecord(
+                len(self.trials) + 1, stage, config.algorithm, settings(config), rows, features,
+                folds, state, score, run.started - self.clock.started, run.seconds, run.error,
+            )
+        )  # fmt: skip
+
+    def replace_candidate(self, old: Candidate, new: Candidate) -> None:
+        self.candidates[self.candidates.index(old)] = new
+
+    def deadline_in(self, seconds: float) -> Callable[[], float]:
+        """A stage's own clock: a function that gives the seconds it has left."""
+        end = time.monotonic() + seconds
+        return lambda: min(end - time.monotonic(), self.left())
+
+
+def settings(config: Config) -> dict[str, Setting]:
+    return {**config.params, **({} if config.effort == 1 else {"effort": config.effort})}

@@ -1,0 +1,78 @@
+"""Keeps the workers busy, kills what overstays, and records every run."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Run(Generic[Result]):
+    """A call in a worker. `result` stays None if it fails or is killed."""
+
+    future: Future[Result]
+    started: float
+    kill_at: float
+    when_over: Callable[["Run[Result]"], None] | None
+    over: bool = False
+    seconds: float = 0.0
+    result: Result | None = None
+    error: str | None = None
+
+
+class Pool:
+    """Everything happens on the caller's thread, while it waits."""
+
+    def __init__(self, executor: Executor, workers: int) -> None:
+        self.workers = workers
+        self.running: list[Run[Any]] = []
+        self._executor = executor
+
+    def start(
+        self,
+        call: Callable[[], Result],
+        seconds: float,
+        when_over: Callable[[Run[Result]], None] | None = None,
+    ) -> Run[Result]:
+        """Runs a call for at most so long. Wait for a free worker first."""
+        now = time.monotonic()
+        run = Run(self._executor.submit(call), now, now + seconds, when_over)
+        self.running.append(run)
+        return run
+
+    def wait_for_worker(self) -> None:
+        self._settle()
+        while len(self.running) >= self.workers:
+            self.wait_for_one()
+
+    def wait_for(self, runs: Iterable[Run[Any]]) -> None:
+        for run in list(runs):
+            while not run.over:
+                self.wait_for_one()
+
+    def wait_for_one(self) -> None:
+        if self.running:
+            soonest = min(run.kill_at for run in self.running) - time.monotonic()
+            wait([run.future for run in self.running], max(soonest, 0), FIRST_COMPLETED)
+            self._settle()
+
+    def end_by(self, moment: float) -> None:
+        for run in self.running:
+            run.kill_at = min(run.kill_at, moment)
+
+    def _settle(self) -> None:
+        now = time.monotonic()
+        for run in [run for run in self.running if run.future.done() or now >= run.kill_at]:
+            self.running.remove(run)
+            run.over, run.seconds = True, now - run.started
+            if run.future.cancel():
+                run.error = "it ran out of time"
+            elif error := run.future.exception():
+                run.error = str(error)
+            else:
+                run.result = run.future.result()
+            if run.when_over:
+                run.when_over(run)

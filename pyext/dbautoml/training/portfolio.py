@@ -1,0 +1,46 @@
+"""The configurations to try first, in an order that was learned from many tables."""
+
+import json
+from importlib.resources import files
+
+from dbautoml.errors import InvalidArgument
+from dbautoml.options import FitOptions
+from dbautoml.training import algorithms
+from dbautoml.training.candidates import Config
+from dbautoml.training.data.target import Target
+from dbautoml.training.losses import is_skewed
+from dbautoml.training.search.space import Params
+
+SMALL_TABLE = 4_000
+
+
+def table_kind(rows: int, classifies: bool) -> str:
+    size = "small" if rows < SMALL_TABLE else "large"
+    return f"{size} {'classification' if classifies else 'regression'}"
+
+
+def allowed_algorithms(options: FitOptions, target: Target) -> list[str]:
+    """In the order of the portfolio, which puts the cheap and reliable first."""
+    names = list(options.algorithms or algorithms.names())
+    if not target.classes and "naive_bayes" in names:
+        names.remove("naive_bayes")
+        if not names:
+            raise InvalidArgument(f'Naive Bayes predicts classes, and "{target.name}" is a number')
+    order = list(_entries(target))
+    return sorted(names, key=lambda name: order.index(name) if name in order else len(order))
+
+
+def starting_configs(algorithm: str, target: Target) -> list[Config]:
+    """The first is the algorithm's proxy. On a skewed target they take turns with its logarithm."""
+    proxy = Config(algorithm, algorithms.load(algorithm).proxy)
+    configs = [proxy.changed(**params) for params in _entries(target).get(algorithm, [{}])]
+    if not target.classes and target.metric.name != "rmsle" and is_skewed(target):
+        configs = configs if len(configs) > 1 else configs * 2
+        return [each.changed(log_target=at % 2 == 1) for at, each in enumerate(configs)]
+    return configs
+
+
+def _entries(target: Target) -> dict[str, list[Params]]:
+    portfolio = json.loads(files(__package__).joinpath("portfolio.json").read_text())
+    entries: dict[str, list[Params]] = portfolio[table_kind(len(target), bool(target.classes))]
+    return entries

@@ -1,0 +1,1 @@
+"""Hyperparameter searches, behind one ask-and-tell interface."""

@@ -1,0 +1,1 @@
+"""The stages of a fit after reading. `pipeline.fit` runs them in order."""

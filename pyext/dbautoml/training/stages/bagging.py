@@ -1,0 +1,114 @@
+"""Stage 7, first part: repeats the bagging of the members, or refits them on all the rows."""
+
+from dataclasses import replace
+from functools import partial
+
+from dbautoml.scoring.model import Floats
+from dbautoml.training.blending import Blend, choose_blend
+from dbautoml.training.candidates import BASELINE, Bag, Candidate
+from dbautoml.training.data.splits import EVERY_ROW
+from dbautoml.training.decisions import quick_score
+from dbautoml.training.lab import Lab
+from dbautoml.training.pool import Run
+from dbautoml.training.stages.stacking import stacking_seconds
+from dbautoml.training.trials import Outcome, Trial, assess, run_refit
+
+_MOST_REPEATS = 4
+_SHARE_FOR_REPEATS = 0.12
+# What a second set of folds takes off a member's loss, on a table of a thousand rows.
+_REPEAT_GAIN = 0.01
+
+
+def seconds_after_tuning(lab: Lab, blend: Blend, blending_seconds: float) -> float:
+    repeats = [each.seconds for each in blend.members if _wants_repeat(lab, each, blend)]
+    repeating = min(sum(repeats) / lab.pool.workers, _SHARE_FOR_REPEATS * lab.clock.budget)
+    return repeating + _seconds_after_repeats(lab, blend) + 7 * blending_seconds
+
+
+def _seconds_after_repeats(lab: Lab, blend: Blend) -> float:
+    return lab.serving.finishing_seconds(blend, lab.pool.workers) + _seconds_after_refits(
+        lab, blend
+    )
+
+
+def _seconds_after_refits(lab: Lab, blend: Blend) -> float:
+    return stacking_seconds(lab) + lab.serving.export_seconds(
+        blend.members, len(lab.dataset.columns)
+    )
+
+
+def bag(lab: Lab) -> None:
+    """Leaves as candidates only the ensemble's members, in the form in which they are served."""
+    with lab.stage("bag") as stage:
+        blend = choose_blend(lab.validated, lab.candidates, lab.serving.price())
+        lab.reserve(_seconds_after_repeats(lab, blend))
+        repeats = _repeat(lab, blend)
+        lab.pool.wait_for(lab.pool.running)
+        blend = choose_blend(lab.validated, lab.candidates, lab.serving.price())
+        lab.reserve(_seconds_after_refits(lab, blend))
+        refits = _refit(lab, blend)
+        folds = "one holdout" if lab.dataset.splits.holdout else f"{len(lab.folds)} folds"
+        stage.decision = (
+            f"{folds}; {repeats} repeats of them; {refits} members refitted on all rows"
+        )
+
+
+def _wants_repeat(lab: Lab, candidate: Candidate, blend: Blend) -> bool:
+    """Whether more folds would gain more than their scoring time costs."""
+    if lab.dataset.splits.holdout or candidate.name == BASELINE or lab.serving.most is not None:
+        return False
+    if lab.serving.wants_refit(candidate) or candidate.repeats >= _MOST_REPEATS:
+        return False
+    gain = _REPEAT_GAIN * (1_000 / len(lab.dataset)) ** 0.3 / candidate.repeats**2
+    added = candidate.bag.latency / candidate.repeats
+    return blend.weight_of(candidate) ** 0.5 * gain > added * lab.serving.per_microsecond
+
+
+def _repeat(lab: Lab, blend: Blend) -> int:
+    done = 0
+    for repeat in range(1, _MOST_REPEATS):
+        runs: dict[Candidate, Run[Outcome]] = {}
+        for member in sorted(blend.members, key=blend.weight_of, reverse=True):
+            lab.pool.wait_for_worker()
+            is_due = member.repeats == repeat and _wants_repeat(lab, member, blend)
+            if is_due and 1.1 * member.seconds < lab.left():
+                folds = lab.dataset.splits.folds(repeat)
+                runs[member] = lab.start_trial(Trial(member.config, folds, member.seconds))
+        lab.pool.wait_for(runs.values())
+        members = list(blend.members)
+        for member, run in runs.items():
+            if run.result and run.result.candidate:
+                merged = _merged(lab, member, run.result.candidate)
+                lab.replace_candidate(member, merged)
+                members[members.index(member)] = merged
+                done += 1
+        blend = replace(blend, members=tuple(members))
+    return done
+
+
+def _merged(lab: Lab, old: Candidate, new: Candidate) -> Candidate:
+    raw: Floats = (old.raw.astype(float) * old.repeats + new.raw) / (old.repeats + 1)
+    rows, bag = lab.dataset.splits.validated, Bag.merged([old.bag, new.bag])
+    merged = assess(lab.dataset, old.config, rows, raw, bag)
+    merged = replace(merged, score=quick_score(lab.validated, merged.scores), steps=old.steps)
+    return replace(merged, name=old.name, seconds=old.seconds, repeats=old.repeats + 1)
+
+
+def _refit(lab: Lab, blend: Blend) -> int:
+    """A member whose refit does not finish keeps its folds' models."""
+    runs: dict[Candidate, Run[Bag]] = {}
+    wanting = filter(lab.serving.wants_refit, blend.members)
+    for member in sorted(wanting, key=lambda each: -each.seconds):
+        lab.pool.wait_for_worker()
+        if 0.6 * lab.serving.refit_seconds(member) < lab.left():
+            trial = Trial(member.config, (EVERY_ROW,), lab.left(), steps=member.steps)
+            runs[member] = lab.start(
+                member.config, partial(run_refit, lab.dataset, trial), lab.left()
+            )
+    lab.pool.wait_for(runs.values())
+    for member, run in runs.items():
+        if run.result:
+            lab.replace_candidate(member, replace(member, bag=run.result))
+    names = {member.name for member in blend.members}
+    lab.finalists = [each for each in lab.candidates if each.name in {*names, BASELINE}]
+    return sum(run.result is not None for run in runs.values())

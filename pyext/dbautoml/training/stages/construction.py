@@ -1,0 +1,43 @@
+"""Before selection: adds the interactions of columns that the data shows to matter."""
+
+from functools import partial
+
+from dbautoml.training import algorithms
+from dbautoml.training.candidates import Config
+from dbautoml.training.interactions import add_interactions, find_interactions
+from dbautoml.training.lab import Lab
+
+_FEWEST_ROWS = 1_000
+_MOST_INTERACTIONS = 40
+_ROWS_PER_SECOND = 50_000
+# Making one, and every later trial's use of it, costs about this much a row.
+_SECONDS_PER_VALUE = 3e-7
+
+
+def construct_features(lab: Lab) -> None:
+    with lab.stage("construct") as stage:
+        stage.decision = _construct(lab)
+
+
+def _construct(lab: Lab) -> str:
+    dataset, seconds = lab.dataset, lab.share(0.06)
+    if "features" in lab.options.skip:
+        return "skipped, as the options ask"
+    if len(dataset) < _FEWEST_ROWS:
+        return "skipped: too few rows to tell an interaction from chance"
+    rows = int(_ROWS_PER_SECOND * seconds * min(1.0, 40 / len(dataset.signals)))
+    if rows < _FEWEST_ROWS:
+        return "skipped: there is no time for it"
+    most = min(_MOST_INTERACTIONS, int(0.6 * seconds / (_SECONDS_PER_VALUE * len(dataset))))
+    lab.pool.wait_for_worker()
+    search = partial(find_interactions, dataset, rows, most, seconds)
+    algorithms.load("lightgbm")
+    run = lab.start(
+        Config("interactions", {}, rows=min(rows, len(dataset))), search, 2 * seconds + 1
+    )
+    algorithms.load("catboost")
+    lab.pool.wait_for([run])
+    if not run.result:
+        return "found no interaction that matters" if run.error is None else f"failed: {run.error}"
+    lab.dataset = add_interactions(dataset, run.result)
+    return f"added {len(run.result)} combinations of columns"

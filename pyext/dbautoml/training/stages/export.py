@@ -1,0 +1,86 @@
+"""Stage 8: one ONNX graph, checked against the native models."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dbautoml.errors import FitFailed
+from dbautoml.records import Finding
+from dbautoml.training.assembly import Disagreement, Export, export
+from dbautoml.training.blending import Blend, choose_blend
+from dbautoml.training.candidates import BASELINE
+from dbautoml.training.lab import Lab
+from dbautoml.training.pool import Run
+
+# A call may run over by the larger of 1 s and 3%. Saving needs some of that, and so would a second
+# export, of a model that is quick to write.
+_GRACE_SECONDS = 0.45
+_GRACE_SHARE = 0.02
+_QUICK_NODES = 30_000
+_ATTEMPTS = 4
+
+
+class Exporter:
+    """Starts at once, so that the score can be worked out while the blob is written."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._price = lab, lab.serving.final_price()
+        self._allowed = list(lab.finalists)
+        self._start()
+
+    def finish(self) -> tuple[Blend, Export]:
+        for _ in range(_ATTEMPTS):
+            self._lab.pool.wait_for([self._run])
+            if isinstance(self._run.result, Export) and self._is_quick_enough(self._run.result):
+                return self.blend, self._run.result
+            self._learn_from(self._run)
+            self._start()
+        self._lab.pool.end_by(0)
+        blend = Blend((self._lab.candidates[0],), np.ones(1), self._lab.candidates[0].loss)
+        result = export(self._lab.dataset, blend)
+        if isinstance(result, Disagreement):
+            raise FitFailed("onnxruntime does not reproduce even the baseline model")
+        return blend, result
+
+    def _start(self) -> None:
+        lab = self._lab
+        self.blend = choose_blend(lab.validated, self._allowed, self._price)
+        timed = lab.options.max_latency_us is not None and len(self._allowed) > 1
+        seconds = lab.clock.left() + max(_GRACE_SECONDS, _GRACE_SHARE * lab.clock.budget)
+        # A small model is never given up for a smaller one, which would be no quicker.
+        if sum(member.bag.nodes for member in self.blend.members) <= _QUICK_NODES or timed:
+            seconds += 20
+        self._run = lab.pool.start(partial(export, lab.dataset, self.blend, timed), seconds)
+
+    def _is_quick_enough(self, result: Export) -> bool:
+        return (result.latency or 0) <= (self._lab.options.max_latency_us or np.inf)
+
+    def _learn_from(self, run: Run[Export | Disagreement]) -> None:
+        lab, result, members = self._lab, run.result, self.blend.members
+        if isinstance(result, Export):
+            ratio = (lab.options.max_latency_us or 0) / (result.latency or 1)
+            estimated = sum(member.bag.latency for member in members)
+            self._price = replace(self._price, most=0.8 * ratio * estimated)
+            self._allowed = list(lab.candidates)
+            return
+        if isinstance(result, Disagreement):
+            dropped, cause = set(result.members), "its export did not match its own predictions"
+        elif run.future.cancelled():
+            quick = _QUICK_NODES / len(members)
+            dropped = {each.name for each in self._allowed if each.bag.nodes > quick}
+            cause = "there was no time to export it"
+            self._allowed += [each for each in lab.candidates if each.bag.nodes <= quick]
+        else:
+            dropped, cause = {member.name for member in members}, f"its export failed: {run.error}"
+            self._allowed = list(lab.candidates)
+        dropped -= {BASELINE}
+        self._allowed = [
+            each
+            for each in dict.fromkeys(self._allowed)
+            if dropped.isdisjoint(member.name for member in (each, *each.bases))
+        ]
+        lab.findings += [
+            Finding("dropped_member", "note", None, f"{name} was left out, because {cause}.")
+            for name in sorted(dropped)
+        ]
