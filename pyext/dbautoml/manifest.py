@@ -29,8 +29,8 @@ CONVENTIONS = {
         "taken as UTC. Text is read with date_format, or as ISO 8601."
     ),
     "category": (
-        f"A string; {NULL_TEXT} (U+2400) for NULL. Booleans are true and false, and numbers have "
-        "no exponent or trailing zeros."
+        f"A string with no trailing spaces; {NULL_TEXT} (U+2400) for NULL. Booleans are true and "
+        "false, and numbers have no exponent or trailing zeros."
     ),
     "outputs": "The prediction, then a classifier's probabilities in the order of classes.",
 }

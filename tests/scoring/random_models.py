@@ -32,7 +32,7 @@ def random_rows(rng, count):
     def with_nulls(values):
         return pa.array(values, mask=rng.random(count) < 0.15)
 
-    words = np.array([*WORDS, "unseen", "x" * 41])
+    words = np.array([*WORDS, "unseen", "a  ", " a", " ", "x" * 41])
     arrays = [
         with_nulls(rng.choice(GRID, count)),
         with_nulls(rng.choice(GRID, count)),

@@ -4,6 +4,7 @@ A value reads the same whichever type holds it, so widening a column changes no 
 """
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +32,8 @@ __all__ = [
     "read_columns",
 ]
 
-ReadColumn = Floats | pa.Array
-Rows = pa.RecordBatch | pa.Table | pa.StructArray | pa.ChunkedArray
+ReadColumn: TypeAlias = Floats | pa.Array
+Rows: TypeAlias = pa.RecordBatch | pa.Table | pa.StructArray | pa.ChunkedArray
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # The years 1 to 9999. DuckDB's infinite dates lie outside them, or at the ends of int64.
@@ -51,11 +52,14 @@ def read_columns(rows: Rows, columns: Sequence[Column]) -> list[ReadColumn]:
 
 
 def read_column(array: pa.Array | pa.ChunkedArray, column: Column) -> ReadColumn:
-    """Doubles with NaN for a number or a date; strings with `NULL_TEXT` for a category."""
+    """Doubles with NaN for a number or a date; strings with `NULL_TEXT` for a category.
+
+    Trailing spaces are no part of a category, since char(n) has them on some paths and not others.
+    """
     array = plain(array)
     try:
         if column.kind == "category":
-            text = as_text(array)
+            text = pc.ascii_rtrim(as_text(array), " ")
             return text.fill_null(NULL_TEXT) if text.null_count else text
         if array.null_count == len(array):
             return np.full(len(array), np.nan)
@@ -138,7 +142,7 @@ def _dates(array: pa.Array, column: Column) -> Floats:
         return _read_the_rest(seconds, text, column, values.read_date)
     ticks = _ticks(array)
     if types.is_date32(kind):
-        seconds = ticks * float(values.DAY)
+        seconds = ticks.astype(np.float64) * values.DAY
     else:
         seconds = _seconds(ticks, "ms" if types.is_date64(kind) else kind.unit)
         seconds[(ticks >= 2**63 - 1) | (ticks <= 1 - 2**63)] = np.nan

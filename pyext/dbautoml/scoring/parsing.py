@@ -1,5 +1,7 @@
 """Numbers and dates from columns of text. Lenient: what cannot be read is NaN."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +11,7 @@ from dbautoml.scoring import spelling
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.values import DAY
 
-Text = pa.Array | pa.ChunkedArray
+Text: TypeAlias = pa.Array | pa.ChunkedArray
 _Integers = NDArray[np.int64]
 
 

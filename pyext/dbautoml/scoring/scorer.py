@@ -120,7 +120,7 @@ def _reader(root: Value | TextCode, column: Column) -> _Reader:
     codes = {level: code for code, level in enumerate(root.levels)}
 
     def read_code(value: object, column: Column) -> float:
-        text = value if type(value) is str else values.read_category(value, column)
+        text = value.rstrip(" ") if type(value) is str else values.read_category(value, column)
         return codes.get(text, len(codes))
 
     return read_code

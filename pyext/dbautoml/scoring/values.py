@@ -81,7 +81,7 @@ def read_category(value: object, column: Column) -> str:
     if isinstance(value, list | dict | bytes):
         raise unreadable(value, column)
     text = spell(value)
-    return NULL_TEXT if text is None else text
+    return NULL_TEXT if text is None else text.rstrip(" ")
 
 
 def spell(value: object) -> str | None:

@@ -42,11 +42,11 @@ def _numbers_per_row(body: m.Body, width: int) -> int:
         case m.Trees() | m.SymmetricTrees():
             return body.feature.size
         case m.Network():
-            return max(max(layer.weights.shape) for layer in body.layers)
+            return int(max(max(layer.weights.shape) for layer in body.layers))
         case m.Kernel():
-            return max(body.centres.shape)
+            return len(body.centres)
         case m.Neighbours():
-            return max(body.points.shape)
+            return len(body.points)
         case m.Subgraph():
             return dense_size(body.inputs) * width
 

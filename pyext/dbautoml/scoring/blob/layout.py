@@ -34,7 +34,7 @@ class Layout:
         numbers = self.matrices[matrix.name]
         positions = np.zeros(numbers[-1] + 1, np.int64)
         positions[numbers] = range(len(numbers))
-        return positions.take(part.feature)
+        return np.asarray(positions.take(part.feature))
 
     def stored_positions(self, part: object, matrix: Tensor) -> Tensor:
         tensor = self.graph.constant(self.positions(part, matrix))

@@ -90,7 +90,7 @@ class _Reader:
         numbers = self._matrices[matrix]
         if positions.min() < 0 or positions.max() >= len(numbers):
             raise ValueError("a feature index is out of range")
-        return numbers.take(positions)
+        return np.asarray(numbers.take(positions))
 
     def _trees(self, entry: dict[str, Any]) -> m.Trees:
         node = self._contents.node(entry["node"])

@@ -15,7 +15,7 @@ from dbautoml.scoring.native import kernels, library
 from dbautoml.scoring.native.lowering import ENTRY, WORD, pointer_type
 
 # With no reference counts and no exceptions, the code needs nothing of numba or Python to run.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _C_LIBRARY = frozenset({"exp", "log", "floor", "sqrt", "memset", "memcpy", "memmove"})
 _SCALARS = {int: numba.int64, float: numba.float64}
 

@@ -20,7 +20,7 @@ _ELEMENTS = {types.float64: ir.DoubleType(), types.int8: ir.IntType(8), types.bo
 _Emit = Callable[..., Any]
 
 
-class VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):
     def __init__(self, element: Any, lanes: int) -> None:
         self.element, self.lanes = element, lanes
         self.llvm = ir.VectorType(_ELEMENTS[element], lanes)

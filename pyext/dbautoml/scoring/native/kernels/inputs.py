@@ -12,6 +12,7 @@ FORMAT, OFFSET, LENGTH, VALIDITY, DATA, TEXT, SOURCE_WORDS = range(7)
 # The words of a slot in a table of levels. An empty slot has size 0.
 _HEAD, _NECK, _SIZE, _CODE, LEVEL_WORDS = range(5)
 
+_SPACE = ord(" ")
 GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, which spreads keys evenly
 
 
@@ -85,7 +86,10 @@ def read_codes(
             continue
         begin = _text_offset(source, first + row)
         size = _text_offset(source, first + row + 1) - begin
-        slot = _find(Int8s(source[TEXT]) + begin, size, readable - begin, table, mask, ends, text)
+        key = Int8s(source[TEXT]) + begin
+        while size and key[size - 1] == _SPACE:
+            size -= 1
+        slot = _find(key, size, readable - begin, table, mask, ends, text)
         out[row] = slot[_CODE] if slot[_SIZE] else unseen
 
 
