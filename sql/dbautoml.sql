@@ -1,0 +1,36 @@
+-- The catalog that users read, on both engines. It runs in the schema automl after the migrations,
+-- and may run again. Each engine defines own_versions: the versions that the caller may see.
+
+CREATE OR REPLACE VIEW models AS
+SELECT name, version, active, task, target, metric, score, score_low, score_high, baseline,
+       fit_seconds, created_at, origin, source, source_rows, training_rows, budget_seconds,
+       options, size_bytes, prediction_type, CAST(owner AS text) AS owner
+FROM own_versions
+ORDER BY name, version;
+
+CREATE OR REPLACE VIEW leaderboard AS
+SELECT name, version, d.rank, d.model, d.algorithm, v.metric, d.score, d.weight, d.fit_seconds,
+       d.latency_us, d.params
+FROM stored_leaderboard d JOIN own_versions v USING (name, version)
+ORDER BY name, version, d.position;
+
+CREATE OR REPLACE VIEW trials AS
+SELECT name, version, d.trial, d.stage, d.algorithm, d.params, d.rows, d.features, d.folds,
+       d.state, d.score, d.started, d.seconds, d.error
+FROM stored_trials d JOIN own_versions v USING (name, version)
+ORDER BY name, version, d.position;
+
+CREATE OR REPLACE VIEW features AS
+SELECT name, version, d.feature, d.type, d.used, d.reason
+FROM stored_features d JOIN own_versions v USING (name, version)
+ORDER BY name, version, d.position;
+
+CREATE OR REPLACE VIEW findings AS
+SELECT name, version, d.kind, d.severity, d.feature, d.message
+FROM stored_findings d JOIN own_versions v USING (name, version)
+ORDER BY name, version, d.position;
+
+CREATE OR REPLACE VIEW stages AS
+SELECT name, version, d.stage, d.started, d.seconds, d.decision
+FROM stored_stages d JOIN own_versions v USING (name, version)
+ORDER BY name, version, d.position;

@@ -48,6 +48,54 @@ class FitFailed(AutoMLError):
     sqlstate = "38000"
 
 
+class UnknownTable(AutoMLError):
+    """No table, view or file has this name."""
+
+    sqlstate = "42P01"
+
+
+class UnknownModel(AutoMLError):
+    """No model has this name, or no such version of it exists."""
+
+    sqlstate = "42704"
+
+
+class PermissionDenied(AutoMLError):
+    """The model belongs to another role."""
+
+    sqlstate = "42501"
+
+
+class NameTaken(AutoMLError):
+    """A model, table or view of this name exists and is not ours to replace."""
+
+    sqlstate = "42710"
+
+
+class InUse(AutoMLError):
+    """Something else depends on what was to be dropped."""
+
+    sqlstate = "2BP01"
+
+
+class LimitExceeded(AutoMLError):
+    """The input is past a stated limit."""
+
+    sqlstate = "54000"
+
+
+class Cancelled(AutoMLError):
+    """The caller interrupted the statement."""
+
+    sqlstate = "57014"
+
+
+class SetupError(AutoMLError):
+    """The installation or the catalog is not in the state that the call needs."""
+
+    sqlstate = "55000"
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """A "Did you mean" hint, where one of the known names is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

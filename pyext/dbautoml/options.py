@@ -4,7 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dbautoml.json_options import (
+    Expected,
+    Reader,
+    boolean,
+    label,
+    list_of,
+    one_of,
+    positive_number,
+    read_object,
+    size,
+    text_value,
+    whole_number,
+)
 from dbautoml.manifest import ColumnKind, Task
+from dbautoml.session import Source
 
 Search = Literal["hypergd", "random", "bayesian", "evolutionary"]
 Stage = Literal["select", "rows", "features", "tune", "bagging", "stacking"]
@@ -31,3 +45,40 @@ class FitOptions:
     threads: int | None = None
     memory: int | None = None  # bytes
     promote: bool = True
+
+
+def parse_options(text: str, source: Source) -> FitOptions:
+    """Checks a fit's JSON options, and resolves the columns that they name."""
+
+    def column(value: object) -> str:
+        return source.column(text_value(value)).name
+
+    def types(value: object) -> dict[str, ColumnKind]:
+        if not isinstance(value, dict):
+            raise Expected('an object such as {"zip": "category"}')
+        return {column(name): one_of(ColumnKind)(kind) for name, kind in value.items()}
+
+    readers: dict[str, Reader] = {
+        "task": one_of(Task),
+        "metric": text_value,
+        "positive": label,
+        "exclude": list_of(column),
+        "types": types,
+        "weight": column,
+        "group": column,
+        "time": column,
+        "algorithms": list_of(text_value),
+        "search": one_of(Search),
+        "folds": whole_number(1, 100),
+        "skip": list_of(one_of(Stage)),
+        "max_latency_us": positive_number,
+        "seed": whole_number(0, 2**31 - 1),
+        "threads": whole_number(1, 4096),
+        "memory": size,
+        "promote": boolean,
+        # automl_plan explains its choices here, so that a plan can be passed back as it is.
+        "about": lambda value: None,
+    }
+    values = read_object(text, readers)
+    values.pop("about", None)
+    return FitOptions(**values)

@@ -1,0 +1,1 @@
+"""Models and what is known about them, in the schema `automl`."""

@@ -1,0 +1,1 @@
+"""The adapters for DuckDB and Postgres: the only place that imports a driver."""

@@ -1,0 +1,177 @@
+"""The connection that `dbautoml.connect` returns for DuckDB."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+
+from dbautoml.engines.duckdb import rewriting, session_udfs
+from dbautoml.engines.duckdb.registration import prepare_catalog, register
+from dbautoml.engines.duckdb.rewriting import Statement
+from dbautoml.engines.duckdb.scope import Scope
+from dbautoml.engines.duckdb.session import DuckDBSession
+from dbautoml.engines.statements.calls import Call, mentions_us
+from dbautoml.engines.statements.tokens import statements, tokens
+from dbautoml.errors import AutoMLError, Cancelled
+from dbautoml.messages import Listener
+from dbautoml.quoting import identifier, literal
+
+# A database named like the catalog's schema would make `automl.models` ambiguous.
+_ALIAS = "automl_db"
+
+
+class DuckDBConnection:
+    """A DuckDB connection that also takes `*` as a row. All else is the connection's own."""
+
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        listener: Listener | None,
+        database: str | None = None,
+    ) -> None:
+        self.raw = connection
+        if database == _ALIAS:
+            connection.execute(f"USE {_ALIAS}")
+        self._link = register(connection, listener, database)
+
+    @classmethod
+    def open(cls, database: str, listener: Listener | None, options: Mapping[str, Any]) -> Self:
+        if Path(database).name.lower().partition(".")[0] != "automl":
+            return cls(duckdb.connect(database, **options), listener)
+        path = str(Path(database).absolute())
+        connection = duckdb.connect(f":memory:{path}", config=options.get("config", {}))
+        mode = " (READ_ONLY)" if options.get("read_only") else ""
+        connection.execute(f"ATTACH IF NOT EXISTS {literal(path)} AS {_ALIAS}{mode}")
+        return cls(connection, listener, _ALIAS)
+
+    def execute(self, query: str, parameters: object = None) -> Self:
+        scope = Scope.of_caller()
+        with self._running():
+            self._execute(self._last_statement(query, parameters, scope), scope)
+        return self
+
+    def executemany(self, query: str, parameters: Iterable[object]) -> Self:
+        scope = Scope.of_caller()
+        with self._running():
+            if not mentions_us(query):
+                scope.run(self.raw.executemany, query, parameters)
+                return self
+            for each in parameters:
+                self._execute(self._last_statement(query, each, scope), scope)
+        return self
+
+    def sql(self, query: str, *, params: object = None) -> duckdb.DuckDBPyRelation:
+        """A lazy relation, as in DuckDB, except that a call which writes runs now, and once."""
+        scope = Scope.of_caller()
+        with self._running():
+            sql, values = self._last_statement(query, params, scope)
+            relation = scope.run(self.raw.sql, sql, params=values or None)
+            if relation is not None and rewriting.writes(sql):
+                return self.raw.from_arrow(relation.to_arrow_table())
+            return relation
+
+    query = sql
+
+    def cursor(self) -> Self:
+        """Another connection to the same database."""
+        return type(self)(self.raw.cursor(), self._link.listener, self._link.database)
+
+    def interrupt(self) -> None:
+        self._link.cancelled.set()
+        self.raw.interrupt()
+
+    def close(self) -> None:
+        self._link.forget()
+        self.raw.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.raw, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Errors are DuckDB's own kinds, as its callers expect, with our wording."""
+        link = self._link
+        link.cancelled.clear()
+        link.error = None
+        try:
+            yield
+        except (AutoMLError, duckdb.Error) as caught:
+            error = caught if isinstance(caught, AutoMLError) else link.error
+            if error is None or error.message not in str(caught):
+                raise
+            cancelled = isinstance(error, Cancelled)
+            kind = duckdb.InterruptException if cancelled else duckdb.InvalidInputException
+            raise kind(str(error)) from error
+        except BaseException:
+            link.cancelled.set()  # Ctrl-C does not reach a UDF on another thread.
+            raise
+
+    def _execute(self, statement: tuple[str, object], scope: Scope) -> None:
+        first = next(tokens(statement[0]), None)
+        if first and first.key == "import":
+            self._import_database(statement[0])
+        else:
+            scope.run(self.raw.execute, *statement)
+
+    def _import_database(self, sql: str) -> None:
+        """An export holds a catalog of its own, for which our empty one makes way."""
+        session = DuckDBSession(self.raw, self._link)
+        if session.transaction_id() or session.catalog("FROM automl.stored_names LIMIT 1"):
+            self.raw.execute(sql)
+            return
+        self.raw.execute(f"DROP SCHEMA {identifier(self._link.database, 'automl')} CASCADE")
+        try:
+            self.raw.execute(sql)
+        finally:
+            prepare_catalog(self._link)
+
+    def _last_statement(self, script: str, parameters: object, scope: Scope) -> tuple[str, object]:
+        """Runs all of a script but its last statement, and returns that one ready to run."""
+        if not mentions_us(script) and not self._link.uncommitted:
+            return script, parameters
+        *earlier, last = statements(script) or [script]
+        for sql in earlier:
+            self._execute(self._rewrite(sql, None, scope), scope)
+        return self._rewrite(last, parameters, scope)
+
+    def _rewrite(self, sql: str, parameters: object, scope: Scope) -> tuple[str, object]:
+        self._forget_ended_transaction()
+        if not mentions_us(sql):
+            return sql, parameters
+
+        def columns_of(probe: Statement) -> list[str]:
+            try:
+                return scope.run(self.raw.sql, probe.sql, params=probe.parameters or None).columns
+            except duckdb.Error:
+                return []  # A lateral subquery, say. Any real fault shows when the statement runs.
+
+        def evaluate(part: Statement) -> Sequence[object]:
+            part = prepare(part)
+            return scope.run(self.raw.execute, part.sql, part.parameters).fetchall()[0]
+
+        def run(call: Call, values: Sequence[object]) -> object:
+            session = DuckDBSession(self.raw, self._link, scope)
+            return session_udfs.call(call.function, session, values)
+
+        def prepare(statement: Statement) -> Statement:
+            return rewriting.spell_rows(rewriting.make_calls(statement, evaluate, run), columns_of)
+
+        statement = prepare(Statement.of(sql, parameters))
+        return statement.sql, statement.parameters
+
+    def _forget_ended_transaction(self) -> None:
+        if state := self._link.uncommitted:
+            try:
+                current = DuckDBSession(self.raw, self._link).transaction_id()
+            except duckdb.TransactionException:
+                current = None
+            if current != state.transaction:
+                self._link.uncommitted = None

@@ -1,0 +1,136 @@
+"""What our DuckDB client does to a statement before DuckDB sees it.
+
+It spells out rows, and makes the calls that need a session itself, on the caller's connection.
+They then see temporary and uncommitted rows without copying them, join the caller's transaction,
+and run exactly once.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from dbautoml.engines.duckdb import types
+from dbautoml.engines.statements.calls import CLAUSES, Call, find_calls, mentions_us
+from dbautoml.engines.statements.scope import FromItem, with_ctes
+from dbautoml.engines.statements.star import rewrite_rows
+from dbautoml.engines.statements.tokens import Edit, Node, apply, parse, text_of, tokens
+from dbautoml.errors import InvalidArgument
+from dbautoml.quoting import identifier, unquote
+
+_RUN_AT_ONCE = {"select", "from", "with", "values", "insert", "copy", "set", "("}
+_CONDITIONAL = (CLAUSES | {"case", "coalesce", "if", "ifnull", "and", "or", "lambda", "try"}) - {
+    "select",
+    "into",
+    "set",
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """SQL whose parameters are all named, so that any part of it can be run or removed."""
+
+    sql: str
+    values: Mapping[str, object]
+
+    @classmethod
+    def of(cls, sql: str, parameters: object) -> "Statement":
+        marks = [token for token in tokens(sql) if token.kind == "parameter"]
+        if isinstance(parameters, Mapping):
+            values = {_key(str(name)): value for name, value in parameters.items()}
+        elif isinstance(parameters, Sequence):
+            values = {_key(str(at + 1)): value for at, value in enumerate(parameters)}
+        else:
+            return cls(sql, {})
+        edits, highest = [], 0
+        for mark in marks:
+            name = str(highest + 1) if mark.text == "?" else mark.text[1:]
+            highest = max(highest, int(name)) if name.isdecimal() else highest
+            edits.append(Edit(mark.start, mark.end, f"${_key(name)} "))
+        statement = cls(apply(sql, edits), values)
+        wanted = {edit.text[1:-1] for edit in edits}
+        if wanted != set(values):
+            message = (
+                f"The statement's {len(wanted)} parameters do not match the {len(values)} given"
+            )
+            raise InvalidArgument(message)
+        return statement
+
+    @property
+    def parameters(self) -> dict[str, object]:
+        used = {token.text[1:].lower() for token in tokens(self.sql) if token.kind == "parameter"}
+        return {name: value for name, value in self.values.items() if name in used}
+
+    def part(self, sql: str) -> "Statement":
+        return Statement(sql, self.values)
+
+
+def _key(name: str) -> str:
+    return f"p{name}" if name.isdecimal() else name.lower()
+
+
+def spell_rows(statement: Statement, columns_of: Callable[[Statement], list[str]]) -> Statement:
+    def columns(item: FromItem) -> list[str]:
+        query = f"SELECT * FROM {text_of(statement.sql, item.nodes)}"
+        return columns_of(statement.part(with_ctes(statement.sql, item.source[0], query)))
+
+    def spell(alias: str, item: FromItem, neighbours: Sequence[FromItem]) -> str:
+        """An alias means its row, unless a column has the same name."""
+        taken = {name.lower() for each in neighbours for name in columns(each)}
+        if unquote(alias, fold=False).lower() not in taken:
+            return alias
+        names = map(identifier, columns(item))
+        return f"struct_pack({', '.join(f'{name} := {alias}.{name}' for name in names)})"
+
+    return statement.part(rewrite_rows(statement.sql, spell))
+
+
+def make_calls(
+    statement: Statement,
+    evaluate: Callable[[Statement], Sequence[object]],
+    run: Callable[[Call, Sequence[object]], object],
+) -> Statement:
+    """Replaces each call that is sure to run once, from left to right, by its result."""
+    while call := next(filter(_can_make, find_calls(parse(statement.sql))), None):
+        given = call.arguments() or {}
+        casts = ", ".join(
+            f"CAST({text_of(statement.sql, given.get(each.name, [])) or 'NULL'} "
+            f"AS {types.argument_type(each)})"
+            for each in call.function.parameters
+        )
+        result = run(call, evaluate(statement.part(f"SELECT {casts}")) if casts else ())
+        name = f"automl_result_{len(statement.values)}"
+        value = f"CAST(${name} AS {types.result_type(call.function)})"
+        if call.function.columns:
+            value = f"(SELECT unnest({value}, max_depth := 2))"
+        edits = [Edit(call.first.start, call.brackets.end, value), *call.keep_heading()]
+        statement = Statement(apply(statement.sql, edits), {**statement.values, name: result})
+    return statement
+
+
+def writes(sql: str) -> bool:
+    return mentions_us(sql) and any(call.function.writes for call in find_calls(parse(sql)))
+
+
+def _can_make(call: Call) -> bool:
+    function, given = call.function, call.arguments()
+    if function.takes_row or given is None:
+        return False
+    places = list(call.name.ancestry())
+    root = places[-1].parent
+    required = {parameter.name for parameter in function.parameters if parameter.required}
+    if root is None or not required <= set(given) or not _runs_at_once(root):
+        return False
+    if with_ctes(root.text, call.name, ""):
+        return False
+    around = {node.key for place in places if place.parent for node in place.parent.children}
+    is_constant = all(
+        node.kind not in ("word", "quoted") or node.key == "null" for node in call.brackets.walk()
+    )
+    return not around & _CONDITIONAL or (is_constant and not function.writes)
+
+
+def _runs_at_once(root: Node) -> bool:
+    """Unlike EXPLAIN, PREPARE and the creation of a view or a macro."""
+    keys = [node.key for node in root.children[:5]]
+    return keys[0] in _RUN_AT_ONCE or (
+        keys[0] == "create" and "table" in keys and "macro" not in keys
+    )

@@ -1,0 +1,97 @@
+"""The Arrow UDFs behind the functions that take a row."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from dbautoml.catalog import details, versions
+from dbautoml.catalog.versions import Version
+from dbautoml.declare import Coded, SqlFunction
+from dbautoml.engines.duckdb.link import Link
+from dbautoml.engines.duckdb.session import DuckDBSession
+from dbautoml.errors import InvalidArgument, UnknownModel
+from dbautoml.references import Reference
+from dbautoml.workflows.serving import CACHE, Served
+
+
+def look_up(link: Link, model: str) -> Version:
+    reference = Reference.parse(model)
+    if link.uncommitted and reference.name in link.uncommitted.versions:
+        return versions.choose(link.uncommitted.versions[reference.name], reference)
+    with link.lock:
+        return versions.find(DuckDBSession(link.cursor, link), model)
+
+
+def pinned(link: Link, query: int, model: str) -> Version:
+    """One statement scores with one version, whatever is promoted while it runs."""
+    settled_for, settled = link.pinned
+    if settled_for == query and model in settled:
+        return settled[model]
+    with link.lock:
+        if link.pinned[0] != query:
+            link.pinned = (query, {})
+        if model not in link.pinned[1]:
+            link.pinned[1][model] = look_up(link, model)
+        return link.pinned[1][model]
+
+
+def prediction_type_json(link: Link, model: str) -> str:
+    return json.dumps(look_up(link, model).prediction_type)
+
+
+def _read_file(link: Link, version: Version, file: str) -> bytes | None:
+    if link.uncommitted and (version.ticket, file) in link.uncommitted.files:
+        return link.uncommitted.files[version.ticket, file]
+    with link.lock:
+        return details.read_file(DuckDBSession(link.cursor, link), version, file)
+
+
+def _serve(link: Link, version: Version) -> Served:
+    def blob() -> bytes:
+        if content := _read_file(link, version, details.MODEL_FILE):
+            return content
+        raise UnknownModel(f'The model "{version.reference}" has just been dropped')
+
+    scorer = CACHE.get(version.ticket, blob)
+    return Served(version.ticket, scorer, partial(_read_file, link, version))
+
+
+def run_on_batch(
+    function: SqlFunction,
+    result: pa.DataType,
+    link: Link,
+    query: int,
+    rows: pa.Array,
+    arguments: Sequence[pa.Array],
+) -> pa.Array:
+    """`arguments` are the model and then the function's own. They are nearly always constant."""
+    if not pa.types.is_struct(rows.type):
+        raise InvalidArgument(
+            f"{function.name} takes a whole row, not a value of type {rows.type}",
+            "Pass a table's alias, and one that none of its columns has as a name.",
+        )
+
+    def run(part: pa.Array, model: str | None, *values: object) -> pa.Array:
+        if model is None:
+            return pa.nulls(len(part), result)
+        served = _serve(link, pinned(link, query, model))
+        column = function.implementation(served, part, *function.arguments(values))
+        if isinstance(column, Coded):
+            return _to_arrow(column.values, pa.string()).take(column.codes).cast(result)
+        return _to_arrow(column, result)
+
+    if all(argument[1:].equals(argument[:-1]) for argument in arguments):
+        return run(rows, *(argument[0].as_py() for argument in arguments))
+    groups: dict[tuple[object, ...], list[int]] = {}
+    for position, key in enumerate(zip(*(each.to_pylist() for each in arguments), strict=True)):
+        groups.setdefault(key, []).append(position)
+    parts = [run(rows.take(positions), *key) for key, positions in groups.items()]  # type: ignore[arg-type]
+    return pa.concat_arrays(parts).take(np.argsort(np.concatenate(list(groups.values()))))
+
+
+def _to_arrow(values: object, kind: pa.DataType) -> pa.Array:
+    array = pa.array(values)
+    return array if array.type == kind else array.cast(kind)

@@ -1,0 +1,263 @@
+"""A session on one DuckDB connection."""
+
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import duckdb
+import pyarrow as pa
+
+from dbautoml.catalog import versions
+from dbautoml.engines.duckdb import types
+from dbautoml.engines.duckdb.link import Link, Uncommitted
+from dbautoml.engines.duckdb.scope import Scope
+from dbautoml.errors import Cancelled, SetupError, UnknownTable
+from dbautoml.manifest import Manifest
+from dbautoml.messages import Message
+from dbautoml.quoting import identifier, literal, split_name
+from dbautoml.session import (
+    SCORED_TABLE_COMMENT,
+    Dialect,
+    Outputs,
+    Relation,
+    Row,
+    Scan,
+    ServedVersion,
+    Source,
+    SourceColumn,
+)
+from dbautoml.workflows.serving import CACHE
+
+# DuckDB fails the second of two transactions that write one row, so ours take turns.
+_CATALOG_WRITES = threading.RLock()
+_VALUES_PER_BATCH = 2_000_000
+_RELATIONS = """
+    SELECT * FROM (
+        SELECT database_name, schema_name, table_name AS name, 'table', comment FROM duckdb_tables()
+        UNION ALL
+        SELECT database_name, schema_name, view_name, 'view', comment FROM duckdb_views()
+    ) WHERE lower(name) = lower($1)
+    ORDER BY database_name = 'temp' DESC, database_name = current_database() DESC,
+             schema_name = current_schema() DESC, in_search_path(database_name, schema_name) DESC
+"""
+
+
+class DuckDBSession:
+    dialect: Dialect = "duckdb"
+    python = sys.executable
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, link: Link, scope: Scope = Scope()):
+        self.started = time.monotonic()
+        self._connection = connection
+        self._link = link
+        self._scope = scope
+        self._depth = 0
+        self._changed: dict[str, set[str]] = {}
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        return self._scope.run(self._connection.execute, sql, parameters).fetchall()
+
+    def catalog(self, sql: str, *parameters: object) -> list[Row]:
+        if not self._link.has_catalog:
+            return []
+        schema = identifier(self._link.database, "automl")
+        return self.query(re.sub(r"\bautoml(?=\.)", lambda _: schema, sql), *parameters)
+
+    def user(self) -> str | None:
+        return None
+
+    def owns(self, owner: str | None) -> bool:
+        return True
+
+    def check_writable(self) -> None:
+        if not self._link.writable:
+            raise SetupError("The database is open read-only")
+
+    def transaction_id(self) -> int | None:
+        """That of the caller's open transaction, if any."""
+        first, second = (self.query("SELECT txid_current()")[0][0] for _ in range(2))
+        return int(first) if first == second else None
+
+    @contextmanager
+    def atomic(self) -> Iterator[None]:
+        with _CATALOG_WRITES, self._transaction() as callers:
+            yield
+            if callers is not None and self._depth == 1:
+                self._remember_uncommitted(callers)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[int | None]:
+        """Yields the id of the transaction that was open already, if one was."""
+        opened = self.transaction_id()
+        if opened is None:
+            self._connection.begin()
+        self._depth += 1
+        try:
+            yield opened
+        except BaseException:
+            # With no savepoints, half a write is undone by failing the caller's transaction.
+            with suppress(duckdb.Error):
+                self.query("ROLLBACK" if opened is None else "SELECT error('aborted')")
+            raise
+        finally:
+            self._depth -= 1
+        if opened is None:
+            self._connection.commit()
+
+    def _remember_uncommitted(self, transaction: int) -> None:
+        state = self._link.uncommitted
+        if state is None or state.transaction != transaction:
+            state = self._link.uncommitted = Uncommitted(transaction)
+        for name, added in self._changed.items():
+            state.versions[name] = versions.history(self, name)
+            for version in state.versions[name]:
+                if version.ticket in added:
+                    state.files |= self._files(version)
+
+    def _files(self, version: ServedVersion) -> dict[tuple[str, str], bytes]:
+        rows = self.catalog(
+            "SELECT file, content FROM automl.stored_files WHERE name = $1 AND version = $2",
+            *(version.name, version.version),
+        )
+        return {(version.ticket, file): content for file, content in rows}
+
+    def report(self, message: Message) -> None:
+        self._link.listener(message)
+
+    def poll(self) -> None:
+        if self._link.cancelled.is_set():
+            raise Cancelled("The statement was interrupted")
+
+    def resolve(self, name: str) -> Source:
+        parts = name_parts(name)
+        sql = identifier(*parts)
+        try:
+            described = self.query(f"DESCRIBE SELECT * FROM {sql}")
+        except (duckdb.CatalogException, duckdb.IOException) as error:
+            raise _no_such_table(name, parts, error) from None
+        columns = types.source_columns(row[:2] for row in described)
+        return Source(*self.identify(parts), sql, columns)
+
+    def identify(self, parts: Sequence[str]) -> tuple[str, str]:
+        """A source's own name and its identity."""
+        if found := self._find(parts):
+            database, schema, name, *_ = found[0]
+            return name, self._identity(database, schema, name)
+        path = ".".join(parts)
+        if "." not in path:
+            return path, self._identity("temp", "main", path)
+        stem = os.path.basename(path).partition(".")[0] or path
+        return stem, path if "://" in path else os.path.abspath(path)
+
+    def _find(self, parts: Sequence[str]) -> list[Row]:
+        given = [part.lower() for part in parts[:-1]]
+        return [
+            row
+            for row in self.query(_RELATIONS, parts[-1])
+            if given in ([], [row[0].lower()], [row[1].lower()], [row[0].lower(), row[1].lower()])
+        ]
+
+    def _identity(self, database: str, schema: str, name: str) -> str:
+        # The catalog's own database is named after its file, which may be renamed.
+        return (
+            f"{schema}.{name}" if database == self._link.database else f"{database}.{schema}.{name}"
+        )
+
+    def count(self, source: Source, deadline: float) -> int:
+        rows = 0
+        for batch in self._stream(f"SELECT true FROM {source.sql}", 2**17):
+            rows += len(batch)
+            if time.monotonic() > deadline:
+                break
+        return rows
+
+    def batches(self, source: Source, scan: Scan) -> Generator[pa.RecordBatch]:
+        values = [_value(column) for column in scan.columns]
+        if scan.labels:
+            values.append(f"CAST({identifier(scan.labels.name)} AS VARCHAR) AS automl_label")
+        sql = f"SELECT {', '.join(values) or 'NULL AS automl_nothing'} FROM {source.sql}"
+        if scan.share < 1:
+            sql += f" USING SAMPLE {100 * scan.share:.12f} PERCENT (bernoulli, {int(scan.seed)})"
+        return self._stream(sql, min(2**16, max(2048, _VALUES_PER_BATCH // (len(values) + 1))))
+
+    def _stream(self, sql: str, rows: int) -> Generator[pa.RecordBatch]:
+        relation = self._scope.run(self._connection.sql, sql)
+        with self._scope.run(relation.to_arrow_reader, rows) as reader:
+            for batch in reader:
+                self.poll()
+                yield batch
+
+    def prediction_type(self, manifest: Manifest) -> str:
+        return types.prediction_type(manifest)
+
+    def changed(self, name: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> None:
+        self._changed.setdefault(name, set()).update(added)
+        for ticket in dropped:
+            CACHE.discard(ticket)
+
+    def locate(self, name: str) -> Relation:
+        *qualifiers, last = split_name(name, fold=False)
+        ((database, schema),) = self.query("SELECT current_database(), current_schema()")
+        if len(qualifiers) == 2:
+            database, schema = qualifiers
+        elif qualifiers and self.query(
+            "FROM duckdb_databases() WHERE lower(database_name) = lower($1)", qualifiers[0]
+        ):
+            database, schema = qualifiers[0], "main"
+        elif qualifiers:
+            schema = qualifiers[0]
+        absent = (database, schema, last, None, None)
+        *parts, kind, comment = next(iter(self._find((database, schema, last))), absent)
+        return Relation(identifier(*parts), self._identity(*parts), kind, comment)
+
+    def view_definitions(self) -> list[tuple[str, str]]:
+        rows = self.query("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
+        return [(name, sql or "") for name, sql in rows]
+
+    def write_scores(
+        self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation
+    ) -> int:
+        query = self.live_query(version.reference, version, source, outputs)
+        with self._transaction():
+            ((rows,),) = self.query(f"CREATE OR REPLACE TABLE {destination.sql} AS {query}")
+            self.query(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
+        return int(rows)
+
+    def live_query(
+        self, model: str, version: ServedVersion, source: Source, outputs: Outputs
+    ) -> str:
+        arguments = f"{literal(model)}, automl_source_row"
+        values = ["*", f"automl_predict({arguments}) AS {identifier(outputs.prediction)}"]
+        if outputs.probability:
+            values.append(f"automl_probability({arguments}) AS {identifier(outputs.probability)}")
+        values.append(f"automl_version({literal(model)}) AS {identifier(outputs.model_version)}")
+        return f"SELECT {', '.join(values)} FROM {source.sql} AS automl_source_row"
+
+
+def name_parts(name: str) -> tuple[str, ...]:
+    """As `split_name`, but a path may stand in single quotes, as it does in FROM."""
+    if match := re.fullmatch(r"\s*'((?:[^']|'')+)'\s*", name):
+        return (match[1].replace("''", "'"),)
+    if not name:
+        raise UnknownTable('No such table: ""')
+    return split_name(name, fold=False)
+
+
+def _value(column: SourceColumn) -> str:
+    name = identifier(column.name)
+    return f"CAST(NULL AS BLOB) AS {name}" if column.family == "other" else name
+
+
+def _no_such_table(name: str, parts: Sequence[str], error: duckdb.Error) -> Exception:
+    """DuckDB has worked out the nearest name, and may have ended the transaction."""
+    text = str(error)
+    if parts[-1].lower() not in text.lower().partition("\n")[0]:
+        return error
+    if isinstance(error, duckdb.IOException):
+        return UnknownTable(f'No such file: "{name}"') if "No files found" in text else error
+    hint = re.search(r'Did you mean "(?!pg_|duckdb_|sqlite_|system\.|pragma_).*"\?', text)
+    return UnknownTable(f'No such table: "{name}"', hint[0] if hint else None)

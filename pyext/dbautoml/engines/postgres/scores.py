@@ -1,0 +1,121 @@
+"""automl_score: a cursor's rows go to the destination in SQL, and only features visit Python."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres.reading import Pace, cursor
+from dbautoml.engines.postgres.wire import RowFormat, from_numpy
+from dbautoml.quoting import identifier, literal
+from dbautoml.scoring.values import match_columns
+from dbautoml.session import SCORED_TABLE_COMMENT, Outputs, Relation, Scan, ServedVersion, Source
+from dbautoml.workflows.serving import Served
+
+# Few enough rows that a batch of a usual table stays within the default work_mem.
+_MOST_ROWS = 8192
+_SHAPE = """
+    SELECT attname::text, pg_catalog.format_type(atttypid, atttypmod) FROM pg_catalog.pg_attribute
+    WHERE attrelid = $1::regclass::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+
+
+def write(
+    model: Served, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation
+) -> int:
+    found = match_columns(model.manifest.columns, [column.name for column in source.columns])
+    row_format = RowFormat(Scan([source.columns[at] for at in dict.fromkeys(found)]))
+    pace, total = Pace(_MOST_ROWS), 0
+
+    def score(rows: bytes, lengths: bytes) -> list[str]:
+        if not lengths:
+            return ["{}", "{}"]
+        batch = row_format.read(rows, np.frombuffer(lengths, ">i4").astype(np.int64))
+        predictions = model.scorer.score(batch)
+        pace.done(len(rows))
+        if predictions.classes is None:
+            return [_array_literal(predictions.values[:, 0]), "{}"]
+        return [
+            _array_literal(predictions.classes + 1),
+            _array_literal(model.probability(predictions)),
+        ]
+
+    # The cursor comes first: its snapshot still holds any rows that `_empty` deletes.
+    with cursor(f"SELECT * FROM {source.sql}") as name:
+        _empty(destination, source, _added_columns(version, outputs))
+        insert = spi.prepare(_insert(model, version, source, destination, row_format, name), "int8")
+        while True:
+            with spi.BATCH_SCORER.offering(score):
+                written: int = insert.execute([pace.start()]).nrows()
+            if not written:
+                return total
+            total += written
+
+
+def _added_columns(version: ServedVersion, outputs: Outputs) -> list[tuple[str, str]]:
+    added = [
+        (outputs.prediction, version.prediction_type),
+        (outputs.probability, "double precision"),
+        (outputs.model_version, "text"),
+    ]
+    return [(name, kind) for name, kind in added if name]
+
+
+def _empty(destination: Relation, source: Source, added: list[tuple[str, str]]) -> None:
+    """Keeps a table of the right shape, with its indexes, grants and views. Readers never wait."""
+    if destination.kind:
+        spi.execute(f"LOCK {destination.sql} IN EXCLUSIVE MODE")
+        if spi.query(_SHAPE, [destination.sql]) == spi.query(_SHAPE, [source.sql]) + added:
+            spi.execute(f"DELETE FROM {destination.sql}")
+            return
+        spi.execute(f"DROP TABLE {destination.sql}")
+    nulls = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in added)
+    spi.execute(
+        f"CREATE TABLE {destination.sql} AS SELECT *, {nulls} FROM {source.sql} WITH NO DATA"
+    )
+    spi.execute(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
+
+
+def _insert(
+    model: Served,
+    version: ServedVersion,
+    source: Source,
+    destination: Relation,
+    row_format: RowFormat,
+    cursor_name: str,
+) -> str:
+    columns = ", ".join(identifier(column.name) for column in source.columns)
+
+    def own(result: int, kind: str) -> str:
+        return f"((SELECT result[{result}]::{kind}[] FROM scores))[automl_position::int4]"
+
+    if model.manifest.task == "regression":
+        outputs = own(1, "float8")
+    else:
+        labels = ", ".join(map(literal, model.manifest.classes))
+        outputs = (
+            f"(ARRAY[{labels}])[{own(1, 'int4')}]::{version.prediction_type}, {own(2, 'float8')}"
+        )
+    return f"""
+        WITH batch AS MATERIALIZED (
+            SELECT * FROM automl.fetch_rows(NULL::{source.sql}, '{cursor_name}', $1)
+            WITH ORDINALITY AS fetched ({columns}, automl_position)
+        ), scores AS MATERIALIZED (
+            SELECT automl.score_batch(
+                pg_catalog.string_agg(sent, ''::bytea),
+                pg_catalog.string_agg(pg_catalog.int4send(pg_catalog.length(sent)), ''::bytea)
+            ) AS result
+            FROM (SELECT {row_format.sql} AS sent FROM batch OFFSET 0) AS rows
+        )
+        INSERT INTO {destination.sql}
+        SELECT {columns}, {outputs}, {literal(version.reference)} FROM batch
+    """
+
+
+def _array_literal(values: NDArray[np.generic]) -> str:
+    """PL/Python would turn each number into text itself, at ten times the cost."""
+    array = from_numpy(np.ascontiguousarray(values), pa.from_numpy_dtype(values.dtype))
+    offsets = from_numpy(np.array([0, len(values)], np.int32), pa.int32())
+    texts = pa.ListArray.from_arrays(offsets, array.cast(pa.string()))
+    return "{" + str(pc.binary_join(texts, ",")[0].as_py()) + "}"

@@ -1,0 +1,124 @@
+"""automl_fit and automl_plan: check everything cheap, read, train in a child process, save."""
+
+import json
+import time
+from dataclasses import dataclass, replace
+
+from dbautoml.budget import parse_budget
+from dbautoml.catalog import versions
+from dbautoml.catalog.versions import NewVersion, Provenance, Version
+from dbautoml.errors import DataError, InvalidArgument
+from dbautoml.messages import Notice
+from dbautoml.options import FitOptions, parse_options
+from dbautoml.records import FitResult
+from dbautoml.references import MAX_NAME_LENGTH, check_name
+from dbautoml.session import Session, Source, SourceColumn
+from dbautoml.training.client import Trainer, check_options
+from dbautoml.workflows.reading import TrainingRows, read_for_training
+
+
+@dataclass(frozen=True)
+class FitCall:
+    """The arguments of a fit, checked against the source and the catalog."""
+
+    source: Source
+    target: SourceColumn
+    seconds: float
+    name: str
+    options: FitOptions
+    options_json: str
+
+
+def check_call(
+    session: Session, source: str, target: str, budget: str, name: str | None, options: str
+) -> FitCall:
+    seconds = parse_budget(budget)
+    found = session.resolve(source)
+    column = found.column(target)
+    parsed = parse_options(options, found)
+    check_options(parsed)
+    _check_target(column, parsed)
+    chosen = check_name(found.name.replace("@", "_")[:MAX_NAME_LENGTH] if name is None else name)
+    versions.check_can_add(session, chosen, column.name, found.identity if name is None else None)
+    return FitCall(found, column, seconds, chosen, parsed, json.dumps(json.loads(options)))
+
+
+def _check_target(target: SourceColumn, options: FitOptions) -> None:
+    if target.family == "other":
+        raise DataError(
+            f'The target "{target.name}" has the type {target.type}, which no model predicts'
+        )
+    if target.name in (*options.exclude, options.weight, options.group, options.time):
+        raise InvalidArgument(f'The target "{target.name}" cannot have another part in the options')
+
+
+def plan(session: Session, call: FitCall) -> str:
+    with Trainer(session.python) as trainer:
+        planned = trainer.plan(read_rows(session, call).request, session.poll)
+    return json.dumps(planned, ensure_ascii=False)
+
+
+def fit(session: Session, call: FitCall) -> Version:
+    session.check_writable()
+    with Trainer(session.python) as trainer:
+        rows = read_rows(session, call)
+        result = trainer.fit(rows.request, session.report, session.poll)
+    result = replace(result, findings=rows.findings + result.findings)
+    keeps_older = result.fallback and any(v.active for v in versions.history(session, call.name))
+    new = new_version(session, call, rows, result)
+    version = versions.add(session, new, activate=call.options.promote and not keeps_older)
+    summarise(session, version, result)
+    if keeps_older:
+        text = f"{version.reference} stays inactive, since the fit reached only a fallback model."
+        session.report(Notice(text, warning=True))
+    elif not version.active:
+        session.report(Notice(f"It stays inactive until automl_promote('{version.reference}')."))
+    return version
+
+
+def read_rows(session: Session, call: FitCall) -> TrainingRows:
+    return read_for_training(session, call.source, call.target, call.options, call.seconds)
+
+
+def new_version(
+    session: Session, call: FitCall, rows: TrainingRows, result: FitResult
+) -> NewVersion:
+    provenance = Provenance(
+        origin="fit",
+        source=call.source.identity,
+        source_rows=rows.request.source_rows,
+        training_rows=result.rows,
+        budget_seconds=call.seconds,
+        fit_seconds=time.monotonic() - session.started,
+        options=call.options_json,
+    )
+    records = (result.features, result.findings, result.stages, result.trials, result.leaderboard)
+    return NewVersion(call.name, result.blob, result.manifest, result.score, provenance, records)
+
+
+def summarise(session: Session, version: Version, result: FitResult) -> None:
+    manifest, score = result.manifest, result.score
+    task = {
+        "binary": f"binary, positive class {manifest.classes[-1] if manifest.classes else ''!r}",
+        "multiclass": f"multiclass, {len(manifest.classes)} classes",
+    }.get(manifest.task, manifest.task)
+    used = sum(feature.used for feature in result.features)
+    lines = [
+        f'{version.reference} predicts "{version.target}" ({task}) from {used:,} of '
+        f"{len(result.features):,} columns; {result.rows:,} rows, {version.fit_seconds:.1f} s."
+    ]
+    if score.value is not None:
+        line = f"{score.metric} {_figure(score.value)} on unseen rows"
+        if score.low is not None and score.high is not None:
+            line += f" (95% interval {_figure(score.low)} to {_figure(score.high)})"
+        if score.baseline is not None:
+            line += f"; the baseline has {_figure(score.baseline)}"
+        lines.append(line + ".")
+    for line in lines:
+        session.report(Notice(line))
+    for finding in result.findings:
+        session.report(Notice(finding.message, warning=finding.severity == "warning"))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

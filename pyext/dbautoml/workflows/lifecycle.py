@@ -1,0 +1,71 @@
+"""What happens to a model after its fit: promote, drop, export and import."""
+
+import re
+from collections.abc import Sequence
+
+from dbautoml.catalog import versions
+from dbautoml.catalog.versions import NewVersion, Provenance, Version
+from dbautoml.errors import InUse, InvalidArgument
+from dbautoml.messages import Notice
+from dbautoml.records import FeatureRecord, Score
+from dbautoml.references import Reference, check_name
+from dbautoml.session import Session
+
+# A model named in a view: the first argument of one of our functions, or a look-up by reference.
+_MODEL_IN_SQL = re.compile(
+    r"""(?:automl_\w+"?\((?:"?model"? *(?::=|=>) *)?|\.reference = )E?'((?:[^']|'')*)'"""
+)
+
+
+def promote(session: Session, model: str) -> Version:
+    if Reference.parse(model).version is None:
+        raise InvalidArgument(f'"{model}" names no version', f"Write one, as in {model}@1.")
+    session.check_writable()
+    with session.atomic():
+        versions.lock(session, versions.find(session, model).name)
+        version = versions.find(session, model)
+        versions.promote(session, version)
+    return version
+
+
+def drop(session: Session, model: str) -> None:
+    reference = Reference.parse(model)
+    session.check_writable()
+    versions.owned_history(session, reference.name)
+    with session.atomic():
+        versions.lock(session, reference.name)
+        if reference.version is None:
+            doomed = versions.owned_history(session, reference.name)
+        else:
+            doomed = [versions.find(session, model)]
+        _refuse_if_in_use(session, reference, doomed)
+        versions.drop(session, doomed)
+        was_active = any(version.active for version in doomed)
+        if was_active and (successor := versions.last_promoted(session, reference.name)):
+            versions.promote(session, successor)
+            session.report(Notice(f"{successor.reference} is active again."))
+
+
+def _refuse_if_in_use(session: Session, reference: Reference, doomed: Sequence[Version]) -> None:
+    meanings = {str(reference), *(version.reference for version in doomed)}
+    meanings |= {version.name for version in doomed if version.active}
+    dependent = [
+        view
+        for view, sql in session.view_definitions()
+        if any(named.replace("''", "'") in meanings for named in _MODEL_IN_SQL.findall(sql))
+    ]
+    if dependent:
+        message = f'The view {", ".join(sorted(dependent))} depends on the model "{reference}"'
+        raise InUse(message, "Drop the view first.")
+
+
+def import_blob(session: Session, name: str, blob: bytes) -> Version:
+    from dbautoml.scoring.validate import check_blob
+
+    check_name(name)
+    session.check_writable()
+    manifest = check_blob(blob, python=session.python)
+    features = [FeatureRecord(column.name, column.kind, True, None) for column in manifest.columns]
+    score = Score(manifest.metric, None, None, None, None)
+    new = NewVersion(name, blob, manifest, score, Provenance("import"), [features])
+    return versions.add(session, new, activate=True)

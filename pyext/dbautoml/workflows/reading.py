@@ -1,0 +1,91 @@
+"""Reads a source for training: all of it, or a uniform sample, within a share of the budget."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dbautoml.errors import DataError
+from dbautoml.options import FitOptions
+from dbautoml.records import Finding, Progress
+from dbautoml.session import Scan, Session, Source, SourceColumn
+from dbautoml.training.limits import row_cap
+from dbautoml.training.request import FitRequest
+
+# Shares of the budget, from the start of the call.
+_COUNTING, _READING = 0.15, 0.45
+_SECONDS_BETWEEN_REPORTS = 2
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    request: FitRequest
+    findings: tuple[Finding, ...]
+
+
+def read_for_training(
+    session: Session, source: Source, target: SourceColumn, options: FitOptions, seconds: float
+) -> TrainingRows:
+    columns = _columns_to_read(source, target, options)
+    total = session.count(source, session.started + _COUNTING * seconds)
+    cap = row_cap(len(columns), seconds, options.memory)
+    scan = Scan(columns, labels=target, share=min(1, cap / max(total, 1)), seed=options.seed)
+    batches, complete = _read(session, source, scan, seconds, most=2 * cap)
+    if not batches:
+        raise DataError(f'"{source.name}" has no rows')
+    table = pa.Table.from_batches(batches)
+    whole = complete and scan.share == 1
+    request = FitRequest(
+        table=table.remove_column(len(columns)),
+        target=target.name,
+        labels=table.column(len(columns)),
+        target_type=target.type,
+        source_rows=len(table) if whole else max(total, len(table)),
+        options=options,
+        started=session.started,
+        deadline=session.started + seconds - _saving_seconds(seconds),
+    )
+    return TrainingRows(request, () if complete else (_cut_short(source, len(table)),))
+
+
+def _columns_to_read(
+    source: Source, target: SourceColumn, options: FitOptions
+) -> Sequence[SourceColumn]:
+    needed = {target.name, options.weight, options.group, options.time}
+    unread = set(options.exclude) - needed
+    return [column for column in source.columns if column.name not in unread]
+
+
+def _read(
+    session: Session, source: Source, scan: Scan, seconds: float, most: int
+) -> tuple[list[pa.RecordBatch], bool]:
+    """The batches, and whether the scan reached its end."""
+    batches: list[pa.RecordBatch] = []
+    rows, reported = 0, time.monotonic()
+    with closing(session.batches(source, scan)) as stream:
+        for batch in stream:
+            now = time.monotonic()
+            spent = (now - session.started) / seconds
+            out_of_room = spent > _READING or rows > most
+            batches.append(batch)
+            rows += len(batch)
+            if out_of_room and now - session.started > 1:
+                return batches, next(stream, None) is None
+            if now - reported > _SECONDS_BETWEEN_REPORTS:
+                session.report(Progress("read", f"{rows:,} rows", spent))
+                reported = now
+    return batches, True
+
+
+def _saving_seconds(seconds: float) -> float:
+    return min(0.1 + 0.01 * seconds, 3, seconds / 4)
+
+
+def _cut_short(source: Source, rows: int) -> Finding:
+    message = (
+        f'Reading "{source.name}" took too much of the budget, so the model saw only the first '
+        f"{rows:,} rows that were read. Give it more time, or copy the rows into a table."
+    )
+    return Finding("partial_read", "warning", None, message)

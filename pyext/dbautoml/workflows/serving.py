@@ -1,0 +1,81 @@
+"""A loaded model as the row functions see it, and this process's cache of them.
+
+A Postgres backend imports this for its first prediction, so it stays clear of Arrow.
+"""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from dbautoml.errors import InvalidArgument, nearest
+from dbautoml.scoring.cache import ScorerCache
+from dbautoml.scoring.model import Floats
+from dbautoml.scoring.predictions import Predictions
+from dbautoml.scoring.scorer import Scorer
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A struct array of many rows, or one row as parsed from JSON.
+Rows: TypeAlias = "pa.StructArray | Mapping[str, Any]"
+
+CACHE = ScorerCache()
+
+_latest = threading.local()
+
+
+class Served:
+    def __init__(
+        self, ticket: str, scorer: Scorer, read_file: Callable[[str], bytes | None]
+    ) -> None:
+        self.ticket = ticket
+        self.scorer = scorer
+        self.manifest = scorer.manifest
+        self._read_file = read_file
+
+    def score(self, rows: Rows) -> Predictions:
+        """Runs the model, unless this thread has just run it on the same rows.
+
+        A view asks for the prediction and then for its probability, in two calls.
+        """
+        ticket, seen, predictions = getattr(_latest, "call", (None, None, None))
+        if isinstance(rows, Mapping):
+            if ticket != self.ticket or seen is not rows:
+                predictions = self.scorer.score_row(rows)
+        elif ticket != self.ticket or isinstance(seen, Mapping) or not rows.equals(seen):
+            predictions = self.scorer.score(rows)
+        _latest.call = (self.ticket, rows, predictions)
+        return predictions  # type: ignore[no-any-return]
+
+    def probability(self, predictions: Predictions) -> Floats:
+        """Of the positive class, or else of the predicted one."""
+        values = predictions.values
+        if self.manifest.task == "binary":
+            return values[:, 1]
+        return values[np.arange(len(values)), predictions.classes]
+
+    def file(self, name: str) -> bytes | None:
+        """A file saved with the version. A function that calls this is not `parallel`."""
+        return self._read_file(name)
+
+    def classes(self) -> tuple[str, ...]:
+        if self.manifest.task == "regression":
+            raise InvalidArgument(
+                f'"{self.manifest.target}" is a number, so its model has no probabilities',
+                "Use automl_predict or automl_predict_interval.",
+            )
+        return self.manifest.classes
+
+    def class_index(self, label: str | None) -> int:
+        """The position of a class among the probabilities; by default, of the positive class."""
+        classes = self.classes()
+        if label in classes:
+            return classes.index(label)
+        listed = f"The classes are: {', '.join(classes[:20])}{', ...' * (len(classes) > 20)}."
+        if label is not None:
+            raise InvalidArgument(f'No such class: "{label}"', nearest(label, classes) or listed)
+        if self.manifest.task != "binary":
+            raise InvalidArgument("A multiclass model needs the class to be named", listed)
+        return len(classes) - 1

@@ -1,0 +1,35 @@
+-- Tables are closed to everyone, whatever default privileges say, and go into pg_dump's output.
+-- Views are open, behind a barrier that keeps a caller's functions from rows that are not theirs.
+DO $$
+DECLARE
+    relation record;
+    grantee text;
+BEGIN
+    FOR relation IN
+        SELECT oid::regclass AS name, relname, relkind, relacl FROM pg_class
+        WHERE relnamespace = 'automl'::regnamespace AND relkind IN ('r', 'v')
+          AND relname NOT LIKE 'serving\_%'
+    LOOP
+        FOR grantee IN
+            SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+            FROM aclexplode(relation.relacl) acl WHERE acl.grantee <> acl.grantor
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s FROM %s', relation.name, grantee);
+        END LOOP;
+        IF relation.relkind = 'v' AND relation.relname <> 'own_versions' THEN
+            EXECUTE format('ALTER VIEW %s SET (security_barrier)', relation.name);
+            EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation.name);
+        ELSIF relation.relname LIKE 'stored\_%' THEN
+            PERFORM pg_extension_config_dump(relation.name, '');
+        END IF;
+    END LOOP;
+
+    -- Likewise for the one function that takes a blob.
+    FOR grantee IN
+        SELECT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner))) acl
+        WHERE oid = 'automl.cache_blob'::regproc AND acl.grantee <> acl.grantor
+    LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION automl.cache_blob FROM %s', grantee);
+    END LOOP;
+END $$;

@@ -1,0 +1,76 @@
+-- The path of a scalar prediction. PL/Python can run no query in a parallel plan, so rights are
+-- checked, and blobs fetched, here in SQL. The functions in Python are declared in ddl.py.
+
+-- The settings make a row's text the same in every session.
+CREATE FUNCTION automl.row_json(anyelement) RETURNS text
+    LANGUAGE internal STABLE STRICT PARALLEL SAFE
+    SET extra_float_digits = 1 SET IntervalStyle = postgres SET lc_monetary = 'C'
+    AS 'to_json';
+
+-- The only way for a blob to reach a backend's scorer: from the catalog, by its secret ticket.
+CREATE FUNCTION automl.load(ticket text) RETURNS boolean
+    STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    RETURN (
+        SELECT automl.cache_blob(v.ticket, f.content, current_setting('automl.cache_size', true))
+        FROM automl.stored_versions v JOIN automl.stored_files f USING (name, version)
+        WHERE v.ticket = load.ticket AND f.file = 'model'
+    );
+
+CREATE FUNCTION automl.name_exists(name text) RETURNS boolean
+    STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    RETURN EXISTS (SELECT FROM automl.stored_names n WHERE n.name = name_exists.name);
+
+-- Python leaves its error here and returns NULL, since PL/Python would add a class and a traceback.
+CREATE FUNCTION automl.raise_error(result anyelement) RETURNS anyelement
+    LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    error text[] := automl.take_error();
+BEGIN
+    IF error IS NULL THEN
+        RETURN result;
+    ELSIF error[3] IS NULL THEN
+        RAISE USING ERRCODE = error[1], MESSAGE = error[2];
+    END IF;
+    RAISE USING ERRCODE = error[1], MESSAGE = error[2], HINT = error[3];
+END $$;
+
+CREATE FUNCTION automl.loaded(ticket text) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF automl.is_cached(ticket) THEN
+        RETURN ticket;
+    ELSIF automl.load(ticket) THEN
+        RETURN ticket;
+    END IF;
+    RETURN automl.raise_error(NULL::text);
+END $$;
+
+-- Being STABLE, it reads with the statement's snapshot: one statement never mixes versions.
+CREATE FUNCTION automl.serve(model text) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    found_ticket text;
+BEGIN
+    IF strpos(model, '@'::text) = 0 THEN
+        SELECT ticket INTO found_ticket FROM automl.tickets WHERE name = model AND active;
+    ELSE
+        SELECT ticket INTO found_ticket FROM automl.tickets
+        WHERE name = split_part(model, '@'::text, 1) AND reference = model;
+    END IF;
+    IF found_ticket IS NULL THEN
+        PERFORM automl.explain_missing(
+            model,
+            ARRAY(SELECT reference FROM automl.tickets ORDER BY version),
+            automl.name_exists(split_part(model, '@'::text, 1))
+        );
+        RETURN automl.raise_error(NULL::text);
+    END IF;
+    RETURN automl.loaded(found_ticket);
+END $$;
+
+-- The next rows of a cursor as a table, so that automl_score copies them without Python.
+CREATE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
+    RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', rows, cursor);
+END $$;
