@@ -97,7 +97,7 @@ def _thresholds(rng, shape):
 
 def random_dense(rng, features):
     size = int(rng.integers(0, 12))
-    tables = [(TEXT_CODE, rng.normal(size=(11, 3))), (NUMBER_CODE, np.eye(5))]
+    tables = [(TEXT_CODE, rng.normal(size=(rng.choice([11, 99]), 3))), (NUMBER_CODE, np.eye(5))]
     dense = m.Dense(
         feature=rng.choice(features, size).astype(np.int32),
         center=rng.normal(size=size),
@@ -114,12 +114,13 @@ def random_dense(rng, features):
     return dense, size
 
 
-def random_body(rng, kind, exact, inexact, width):
+def random_body(rng, kind, exact, inexact, width, small):
     if kind == "trees":
         return random_trees(rng, exact, rng.choice([0, 1, 5, 30, 63], 21), width)
     if kind == "forest":
         features = exact[:2] if rng.integers(2) else exact
-        return random_trees(rng, features, [3, 255, 256, 0, 900], width, bool(rng.integers(2)))
+        sizes = [3, 40, 0] if small else [3, 255, 256, 0, 900, 3100]
+        return random_trees(rng, features, sizes, width, bool(rng.integers(2)))
     if kind == "symmetric":
         shape = (19, int(rng.integers(1, 9)))
         values = rng.normal(0, 0.3, (19, 2 ** shape[1], width))
@@ -136,7 +137,7 @@ def random_body(rng, kind, exact, inexact, width):
         return m.Network(dense, layers, skip)
     if kind == "subgraph":
         return m.Subgraph(dense, _naive_bayes(size, width))
-    count = int(rng.choice([9, 300]))
+    count = 9 if small else int(rng.choice([9, 300]))
     points, targets = rng.normal(size=(count, size)), rng.normal(0, 0.5, (count, width))
     if kind == "kernel":
         return m.Kernel(dense, str(rng.choice(["gaussian", "laplace"])), 0.2, points, targets)
@@ -166,7 +167,28 @@ def manifest_for(task, columns=COLUMNS, classes=3):
     return Manifest(task, "y", "text", "VARCHAR", "log_loss", columns, tuple(labels[task]))
 
 
-def random_model(seed, kinds=KINDS):
+def model_of(column, features, body):
+    member = m.Member("only", (body,), 1, np.zeros(1), "identity", 1)
+    manifest = manifest_for("regression", (column,))
+    return m.Model(manifest, features, (member,), -np.inf, np.inf, 1, np.zeros(1))
+
+
+def echo_model(column, feature):
+    """Returns its one feature, or -1 where that is missing."""
+    one, zero = np.ones(1), np.zeros(1)
+    dense = m.Dense(np.zeros(1, np.int32), zero, one, -1e300 * one, 1e300 * one, zero, -one)
+    return model_of(column, (feature,), m.Network(dense, (m.Layer(np.ones((1, 1)), zero),)))
+
+
+def chain(depth):
+    """One tree that counts from 0 to its feature, a level at a time."""
+    nodes, first = np.arange(depth, dtype=np.int32), np.zeros(1, np.int32)
+    right = np.append(nodes[1:], np.int32(~depth))
+    values = np.arange(depth + 1.0)[:, None]
+    return m.Trees(first, first, 0 * nodes, nodes.astype(float), ~nodes, right, values)
+
+
+def random_model(seed, kinds=KINDS, small=False):
     """A stack of three members. The seed also chooses the task."""
     rng = np.random.default_rng(seed)
     task = TASKS[seed % 3]
@@ -177,15 +199,15 @@ def random_model(seed, kinds=KINDS):
     features = random_features(rng)
     exact, inexact = list(range(len(features))), [len(features)]
     features.append(m.SignedLog(0, 2.0))
-    links = ["identity", "exp"] if task == "regression" else ["logistic"]
+    links = ["identity", "exp"] if task == "regression" else ["logistic", "logistic", "identity"]
     members = []
     for number, weight in enumerate([0.3 * rng.integers(2), 0.3, 0.4]):
         chosen = rng.choice(kinds, rng.integers(0 if number == 1 else 1, 4))
-        bodies = tuple(random_body(rng, kind, exact, inexact, width) for kind in chosen)
+        bodies = tuple(random_body(rng, kind, exact, inexact, width, small) for kind in chosen)
         link = str(rng.choice(links))
         members.append(m.Member("m", bodies, 0.7, rng.normal(size=width), link, weight, 0.5))
         exact = [*exact, len(features)]
         features.append(m.MemberOutput(number, int(rng.integers(width))))
-    low, high = (-4.0, np.inf) if task == "regression" else (1e-9, 1 - 1e-9)
-    offset, log_pool = rng.normal(size=width), bool(rng.integers(2))
-    return m.Model(manifest, tuple(features), tuple(members), low, high, 1.1, offset, log_pool)
+    low, high = (-4.0, np.inf) if task == "regression" else (1e-3, 1 - 1e-3)
+    offset = rng.normal(size=width)
+    return m.Model(manifest, tuple(features), tuple(members), low, high, 1.1, offset)

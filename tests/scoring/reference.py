@@ -36,7 +36,7 @@ def reference_values(model, rows):
         clipped = np.clip(output, model.low, model.high)
         return {"regression": np.asarray, "binary": logit, "multiclass": np.log}[task](clipped)
 
-    if model.log_pool and task != "regression":
+    if task != "regression":
         blend = np.tensordot(weights, [scaled(output) for output in outputs], 1)
     else:
         blend = scaled(np.tensordot(weights, outputs, 1))

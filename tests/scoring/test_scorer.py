@@ -3,12 +3,20 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from random_models import KINDS, TASKS, manifest_for, random_model, random_rows, random_trees
+from random_models import (
+    KINDS,
+    TASKS,
+    chain,
+    echo_model,
+    manifest_for,
+    model_of,
+    random_model,
+    random_rows,
+)
 from reference import reference_values
 
 from dbautoml.errors import DataError, UnknownColumn
@@ -28,18 +36,8 @@ def rows_for(seed, count=700):
     return random_rows(np.random.default_rng(seed), count)
 
 
-def model_of(column, features, body):
-    member = m.Member("only", (body,), 1, np.zeros(1), "identity", 1)
-    manifest = manifest_for("regression", (column,))
-    return m.Model(manifest, features, (member,), -np.inf, np.inf, 1, np.zeros(1))
-
-
 def echo(column, feature):
-    """A scorer that returns its one feature, or -1 where that is missing."""
-    one, zero = np.ones(1), np.zeros(1)
-    dense = m.Dense(np.zeros(1, np.int32), zero, one, -1e300 * one, 1e300 * one, zero, -one)
-    network = m.Network(dense, (m.Layer(np.ones((1, 1)), zero),))
-    return Scorer(write_blob(model_of(column, (feature,), network)))
+    return Scorer(write_blob(echo_model(column, feature)))
 
 
 @pytest.mark.parametrize("seed", range(45))
@@ -102,18 +100,9 @@ def test_levels_that_differ_in_any_one_byte_stay_apart(kind):
 
 
 def test_a_chain_a_thousand_nodes_deep():
-    nodes = np.arange(1000, dtype=np.int32)
-    chain = replace(
-        random_trees(np.random.default_rng(0), [0], [1000]),
-        threshold=nodes.astype(float),
-        left=~nodes,
-        right=np.append(nodes[1:], np.int32(~1000)),
-        values=np.arange(1001.0)[:, None],
-    )
-    scorer = Scorer(write_blob(model_of(Column("x", "number"), (m.Value(0),), chain)))
-    assert (
-        scorer.score(pa.record_batch({"x": range(1001)})).values.tolist() == chain.values.tolist()
-    )
+    scorer = Scorer(write_blob(model_of(Column("x", "number"), (m.Value(0),), chain(1000))))
+    found = scorer.score(pa.record_batch({"x": range(1001)})).values
+    assert found[:, 0].tolist() == list(range(1001))
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -9,12 +9,17 @@ from pathlib import Path
 
 
 def run_module(
-    module: str, data: bytes = b"", *, timeout: float, environment: Mapping[str, str] = {}
+    module: str,
+    data: bytes = b"",
+    *,
+    timeout: float,
+    python: str | None = None,
+    environment: Mapping[str, str] = {},
 ) -> subprocess.CompletedProcess[bytes]:
     """Feeds `data` to the module's stdin. The child imports from where this process does."""
     paths = os.pathsep.join(path for path in sys.path if path)
     return subprocess.run(
-        [_interpreter(), "-P", "-m", module],
+        [python or _interpreter(), "-P", "-m", module],
         input=data,
         capture_output=True,
         timeout=timeout,

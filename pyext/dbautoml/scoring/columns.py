@@ -36,8 +36,6 @@ ReadColumn: TypeAlias = Floats | pa.Array
 Rows: TypeAlias = pa.RecordBatch | pa.Table | pa.StructArray | pa.ChunkedArray
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# The years 1 to 9999. DuckDB's infinite dates lie outside them, or at the ends of int64.
-_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_800
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 
@@ -145,8 +143,9 @@ def _dates(array: pa.Array, column: Column) -> Floats:
         seconds = ticks.astype(np.float64) * values.DAY
     else:
         seconds = _seconds(ticks, "ms" if types.is_date64(kind) else kind.unit)
+        # DuckDB's infinities are the ends of int64, which in nanoseconds lie within our years.
         seconds[(ticks >= 2**63 - 1) | (ticks <= 1 - 2**63)] = np.nan
-    seconds[(seconds < _FIRST_SECOND) | (seconds > _LAST_SECOND)] = np.nan
+    seconds[(seconds < values.FIRST_SECOND) | (seconds > values.LAST_SECOND)] = np.nan
     return _nulls_as_nan(seconds, array)
 
 

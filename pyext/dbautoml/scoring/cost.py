@@ -1,18 +1,103 @@
-"""Estimates of scoring time, in microseconds for a row of a large batch on one core."""
+"""Estimates the compiled scorer's microseconds per row, in a large batch on one core.
 
-from dbautoml.scoring.model import Body, Kernel, Neighbours, Network, SymmetricTrees, Trees
+The constants were fitted on an AMD Zen 3 core. Ratios between bodies carry over to other
+processors better than the times themselves.
+"""
+
+import math
+
+import numpy as np
+
+from dbautoml.scoring import model as m
+from dbautoml.scoring.strategy import SMALL_NODES, is_folded, split_counts
+from dbautoml.scoring.structure import bodies, dense_size, node_counts, read_features, simplified
+
+# All in nanoseconds.
+_NODE = 0.006
+_LEAF = 0.5
+_LEAF_VECTOR = 1.4  # for each eight outputs
+_LARGE_TREE = 2.0
+_WALKED_LEVEL = 2.5
+_RANKING = 4.0
+_ENTRY = 1.2
+_PRODUCT = 0.044
+_SIMILARITY = {"gaussian": 0.9, "laplace": 1.3}
+_POINT = 0.2
+_NEIGHBOUR = 45.0
+_SUBGRAPH, _SUBGRAPH_ENTRY = 400.0, 6.0
+_OUTPUT = 12.0
+_FEATURES = {m.TextCode: 10.0, m.NumberCode: 4.0, m.DatePart: 10.0, m.SignedLog: 8.0}
+_PLAIN_FEATURE = 1.2
 
 
-def estimate_us(body: Body) -> float:
+def estimate_us(body: m.Body) -> float:
+    """The body alone, without the features that it shares with others."""
     match body:
-        case Trees():
-            return min(1e-4 * len(body.feature), 0.03 * len(body.roots))
-        case SymmetricTrees():
-            return len(body.feature) * (6e-4 + 6e-4 * body.values.shape[2])
-        case Network():
-            return 8e-5 * sum(layer.weights.size for layer in body.layers) + 0.1
-        case Kernel():
-            return 8e-5 * body.centres.size + 3e-3 * len(body.centres)
-        case Neighbours():
-            return 8e-5 * body.points.size + 2e-3 * len(body.points)
-    return 20.0
+        case m.Trees():
+            nanoseconds = _trees(body)
+        case m.SymmetricTrees():
+            nanoseconds = len(body.values) * _leaf(body.values.shape[-1])
+        case m.Network():
+            nanoseconds = _network(body)
+        case m.Kernel():
+            (centres, size), width = body.centres.shape, body.coefficients.shape[1]
+            each = _product(size + 1, 8) / 8 + _SIMILARITY[body.shape] + _product(1, width)
+            nanoseconds = _vector(body.inputs) + centres * each
+        case m.Neighbours():
+            (points, size), kept = body.points.shape, body.k + 1
+            scan = _product(size + 1, points) + points * _POINT
+            # Points in random order displace one of the nearest this many times.
+            nanoseconds = _vector(body.inputs) + scan + _NEIGHBOUR * kept * math.log(points / kept)
+        case m.Subgraph():
+            size = dense_size(body.inputs)
+            nanoseconds = _vector(body.inputs) + _SUBGRAPH + size * _SUBGRAPH_ENTRY
+    return float(nanoseconds) / 1000
+
+
+def estimate_model_us(model: m.Model) -> float:
+    model = simplified(model)
+    trees = [body for body in bodies(model) if isinstance(body, m.Trees | m.SymmetricTrees)]
+    shared = (
+        sum(_FEATURES.get(type(feature), _PLAIN_FEATURE) for feature in model.features)
+        + len(read_features(trees)) * _RANKING
+        + (len(model.members) + 1) * model.manifest.width * _OUTPUT
+    )
+    return shared / 1000 + sum(map(estimate_us, bodies(model)))
+
+
+def _leaf(width: int) -> float:
+    return _LEAF if width == 1 else _LEAF_VECTOR * math.ceil(width / 8)
+
+
+def _trees(trees: m.Trees) -> float:
+    sizes = node_counts(trees)
+    sizes = sizes[sizes > 0]
+    split = split_counts(sizes)
+    walked = np.log2(sizes / split) * _WALKED_LEVEL
+    each = _leaf(trees.values.shape[1]) + split * _NODE + (sizes > SMALL_NODES) * _LARGE_TREE
+    return float((each + walked).sum())
+
+
+def _product(inputs: int, outputs: int) -> float:
+    return inputs * math.ceil(outputs / 8) * 8 * _PRODUCT
+
+
+def _first_product(dense: m.Dense, outputs: int) -> float:
+    # A folded embedding adds one row, which costs about as much as four inputs.
+    embedded = sum(4 if is_folded(each) else each.table.shape[1] for each in dense.embeddings)
+    return len(dense.feature) * _ENTRY + _product(len(dense.feature) + embedded, outputs)
+
+
+def _vector(dense: m.Dense) -> float:
+    if dense.projection is None:
+        return dense_size(dense) * _ENTRY
+    return _first_product(dense, dense_size(dense))
+
+
+def _network(network: m.Network) -> float:
+    dense, (first, *later) = network.inputs, network.layers
+    if dense.projection is None:
+        start = _first_product(dense, len(first.bias))
+    else:
+        start = _vector(dense) + _product(*first.weights.shape)
+    return start + sum(_product(*layer.weights.shape) for layer in later)

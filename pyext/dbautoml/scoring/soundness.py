@@ -1,8 +1,9 @@
 """Checks a model's shapes and indices. The compiled scorer trusts them, and checks none itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, is_dataclass
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
@@ -12,9 +13,7 @@ from dbautoml.scoring import model as m
 from dbautoml.scoring.spelling import date_pattern
 from dbautoml.scoring.structure import first_readers, node_counts, sources
 
-_DATE_PARTS = get_args(m.DatePart.__annotations__["part"])
-_OPERATORS = get_args(m.Arithmetic.__annotations__["operator"])
-_KERNEL_SHAPES = get_args(m.Kernel.__annotations__["shape"])
+_NUMBERS: dict[object, Any] = {int: int | np.integer, float: int | float | np.number}
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class _Scope:
 def check_model(model: m.Model) -> None:
     """Raises InvalidModel, with the reason, unless the model keeps the rules of its types."""
     _check_manifest(model.manifest)
+    _check_types(model)
     width = model.manifest.width
     codes: list[int | None] = []
     for feature in model.features:
@@ -36,12 +36,14 @@ def check_model(model: m.Model) -> None:
     first = np.array(first_readers(model.features), dtype=np.int64)
     _require(any(member.weight for member in model.members), "no member has any weight")
     for number, member in enumerate(model.members):
-        _require(member.link in get_args(m.Link), f"{member.link!r} is not a link")
+        fits = member.link != "logistic" or model.manifest.classes
+        _require(fits, "a regressor has a logistic link")
         _require_finite("a member's offset", member.offset, width)
         _require_finite("a member's scale", np.r_[member.scale, member.weight, member.shift], 3)
         for body in member.bodies:
             _check_body(body, _Scope(first <= number, codes, width))
-    _require(model.low <= model.high, "its limits are out of order")
+    least, most = (0, 1) if model.manifest.classes else (-np.inf, np.inf)
+    _require(least <= model.low < model.high <= most, "its limits are out of range")
     _require_finite("the calibration", np.r_[model.slope, model.offset], width + 1)
 
 
@@ -52,7 +54,7 @@ def _require(condition: object, problem: str) -> None:
 
 def _require_shape(what: str, array: Any, kinds: str, *shape: int | None) -> None:
     """None in a shape stands for any size above zero."""
-    _require(isinstance(array, np.ndarray) and array.dtype.kind in kinds, f"{what} is mistyped")
+    _require(array.dtype.kind in kinds, f"{what} is mistyped")
     fits = array.ndim == len(shape) and all(
         size > 0 if wanted is None else size == wanted
         for size, wanted in zip(array.shape, shape, strict=True)
@@ -69,6 +71,32 @@ def _require_index(what: str, index: Any, count: int) -> None:
     index = np.asarray(index)
     in_range = index.dtype.kind == "i" and index.min() >= 0 and index.max() < count
     _require(in_range, f"{what} is out of range")
+
+
+def _check_types(part: Any) -> None:
+    for name, kind in type(part).__annotations__.items():
+        if kind is not Manifest:
+            _require(_is_a(getattr(part, name), kind), f"a {type(part).__name__} has a bad {name}")
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return isinstance(value, str) and value in arguments
+    if origin in (Union, UnionType):
+        if type(value) in arguments:
+            return _is_a(value, type(value))
+        return any(_is_a(value, each) for each in arguments)
+    if origin is tuple and arguments[0] is str:
+        return isinstance(value, tuple) and all(isinstance(text, str) for text in value)
+    if origin is tuple:
+        return isinstance(value, tuple) and all(_is_a(item, arguments[0]) for item in value)
+    if origin is not None:
+        return isinstance(value, np.ndarray)
+    fits = isinstance(value, _NUMBERS.get(kind, kind))
+    if fits and is_dataclass(value):
+        _check_types(value)
+    return fits
 
 
 def _check_manifest(manifest: Manifest) -> None:
@@ -110,17 +138,11 @@ def _check_feature(feature: m.Feature, codes: Sequence[int | None], model: m.Mod
             _require_table(values, codes[source])
             whole = ((values >= 0) & (values < 2**31) & (values == np.floor(values))).all()
             return int(values.max()) + 1 if whole else None
-        case m.DatePart(_, part):
-            _require(part in _DATE_PARTS, f"{part!r} is not a part of a date")
-        case m.Arithmetic(operator):
-            _require(operator in _OPERATORS, f"{operator!r} is not an operator")
         case m.SignedLog(_, scale):
             _require(0 <= scale < np.inf, "a logarithm's scale is out of range")
         case m.MemberOutput(member, output):
             _require_index("a stacked member", member, len(model.members))
             _require_index("a stacked output", output, model.manifest.width)
-        case _:
-            _require(False, f"{type(feature).__name__} is not a feature")
     return None
 
 
@@ -155,7 +177,6 @@ def _check_body(body: m.Body, scope: _Scope) -> None:
             if body.skip is not None:
                 _require_finite("a skip connection", body.skip, inputs, scope.width)
         case m.Kernel():
-            _require(body.shape in _KERNEL_SHAPES, f"{body.shape!r} is not a kernel")
             _require(0 <= body.gamma < np.inf, "a kernel's gamma is out of range")
             _require_finite("a centre", body.centres, None, _check_dense(body.inputs, scope))
             _require_finite("a coefficient", body.coefficients, len(body.centres), scope.width)
@@ -168,8 +189,6 @@ def _check_body(body: m.Body, scope: _Scope) -> None:
             _require(body.softening > 0 and body.prior_weight > 0, "neighbours could divide by 0")
         case m.Subgraph():
             _check_dense(body.inputs, scope)
-        case _:
-            _require(False, f"{type(body).__name__} is not a body")
 
 
 def _check_questions(trees: m.Trees | m.SymmetricTrees, scope: _Scope, *shape: int) -> None:

@@ -54,13 +54,10 @@ def first_readers(features: Iterable[Feature]) -> list[int]:
     return first
 
 
-def entry_count(dense: Dense) -> int:
-    """The size of the vector before its projection."""
-    return len(dense.feature) + sum(int(each.table.shape[1]) for each in dense.embeddings)
-
-
 def dense_size(dense: Dense) -> int:
-    return entry_count(dense) if dense.projection is None else int(dense.projection.shape[1])
+    if dense.projection is not None:
+        return int(dense.projection.shape[1])
+    return len(dense.feature) + sum(int(each.table.shape[1]) for each in dense.embeddings)
 
 
 def node_counts(trees: Trees) -> Indices:
@@ -69,6 +66,17 @@ def node_counts(trees: Trees) -> Indices:
     branching = trees.roots >= 0
     counts[branching] = np.diff(trees.roots[branching], append=len(trees.feature))
     return counts
+
+
+def score_limits(model: Model) -> tuple[float, float]:
+    """A classifier's limits on the scale where its members are pooled: logits, or logs.
+
+    A member with the logistic link is clipped there, which spares a round trip that loses digits.
+    """
+    limits = np.array([model.low, model.high])
+    with np.errstate(divide="ignore"):
+        low, high = np.log(limits / (1 - limits) if model.manifest.task == "binary" else limits)
+    return float(low), float(high)
 
 
 def simplified(model: Model) -> Model:

@@ -16,9 +16,12 @@ DAY = 86_400
 # A month of an interval, and a year, as both engines count them in `epoch`.
 MONTH = 30 * DAY
 YEAR = 365.25 * DAY
+# The years 1 to 9999. A date outside them is missing.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_800
+# From here on, a number rounds to infinity as a 32-bit float.
+SINGLE_LIMIT = 2.0**128 - 2.0**103
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FLOAT32_LIMIT = 3.4028235677973366e38
 _INTERVAL = re.compile(
     r"(?:([-+]?\d+) years? ?)?(?:([-+]?\d+) mon(?:th)?s? ?)?(?:([-+]?\d+) days? ?)?"
     r"(?:([-+]?)(\d+):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?(?:[-+]\d\d(?::\d\d)?)?)?"
@@ -59,7 +62,7 @@ def read_number(value: object, column: Column) -> float:
     else:
         raise unreadable(value, column)
     if column.single_precision:
-        fits = abs(number) < _FLOAT32_LIMIT
+        fits = abs(number) < SINGLE_LIMIT
         return float(struct.unpack("f", struct.pack("f", number))[0]) if fits else math.nan
     return number if math.isfinite(number) else math.nan
 
@@ -120,14 +123,14 @@ def unreadable(value: object, column: Column) -> DataError:
 
 
 @cache
-def _number_patterns(decimal_comma: bool) -> tuple[re.Pattern[str], re.Pattern[str]]:
+def number_patterns(decimal_comma: bool) -> tuple[re.Pattern[str], re.Pattern[str]]:
     number = re.compile(spelling.number_pattern(decimal_comma))
     return number, re.compile(spelling.ornament_pattern(decimal_comma))
 
 
 def _number_from_text(original: str, column: Column) -> float:
     text = original.strip(spelling.SPACES).lower()
-    number, ornament = _number_patterns(column.decimal_comma)
+    number, ornament = number_patterns(column.decimal_comma)
     if number.match(text):
         return float(ornament.sub("", text).replace(",", "."))
     if text in blanks(column):

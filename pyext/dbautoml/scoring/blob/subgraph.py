@@ -19,6 +19,10 @@ OPERATORS = frozenset(
 _OPSET = [helper.make_opsetid("", OPSETS[""])]
 
 
+def foreign(operator: str) -> InvalidModel:
+    return InvalidModel(f'The model uses the operator "{operator}", which dbautoml does not run')
+
+
 def model_as_function(serialised: bytes, name: str) -> FunctionProto:
     """The nodes that lead to the graph's first output, as a function of its input."""
     graph = onnx.load_model_from_string(serialised).graph
@@ -28,7 +32,7 @@ def model_as_function(serialised: bytes, name: str) -> FunctionProto:
         if needed.isdisjoint(node.output):
             continue
         if node.domain or node.op_type not in OPERATORS:
-            raise InvalidModel(f'The model uses the operator "{node.op_type}", which is foreign')
+            raise foreign(node.op_type)
         needed.update(node.input)
         kept.append(node)
     inputs, outputs = [graph.input[0].name], [graph.output[0].name]

@@ -15,7 +15,14 @@ from dbautoml.scoring.blob.layout import Layout
 from dbautoml.scoring.blob.reader import LAYOUT_KEY, MANIFEST_KEY
 from dbautoml.scoring.calendar import Part, date_part
 from dbautoml.scoring.soundness import check_model
-from dbautoml.scoring.structure import EXP_LIMIT, bodies, first_readers, read_features, simplified
+from dbautoml.scoring.structure import (
+    EXP_LIMIT,
+    bodies,
+    first_readers,
+    read_features,
+    score_limits,
+    simplified,
+)
 
 _OPERATORS = {"-": "Sub", "+": "Add", "*": "Mul", "/": "Div"}
 
@@ -155,37 +162,30 @@ class _Writer:
         return codes
 
     def _blend(self) -> Tensor:
-        model = self._model
-        outputs = [
-            (self._link(raw, member.link, member.shift), member.weight)
-            for raw, member in zip(self._raw, model.members, strict=True)
-            if member.weight
-        ]
-        if model.log_pool and self._manifest.task != "regression":
-            blend = reduce(Tensor.__add__, (self._scale(p) * weight for p, weight in outputs))
-        else:
-            blend = self._scale(reduce(Tensor.__add__, (p * weight for p, weight in outputs)))
-        calibrated = blend * model.slope + self.layout.stored(model, "offset")
-        is_regression = self._manifest.task == "regression"
-        return calibrated if is_regression else self._link(calibrated, "logistic")
-
-    def _scale(self, output: Tensor) -> Tensor:
-        """Clipped, and on the scale where it is calibrated."""
-        clipped = output.clip(self._model.low, self._model.high)
-        if self._manifest.task == "regression":
-            return clipped
-        odds = clipped / (clipped * -1 + 1) if self._manifest.task == "binary" else clipped
-        return odds.apply("Log")
-
-    def _link(self, raw: Tensor, link: m.Link, shift: float = 0.0) -> Tensor:
-        if link == "exp":
-            return raw.apply("Min", EXP_LIMIT).apply("Exp") - shift
-        if link == "identity":
-            return raw
-        if self._manifest.width > 1:
-            return raw.apply("Softmax")
+        model, is_regression = self._model, self._manifest.task == "regression"
+        pooled = _linked if is_regression else self._score
+        members = zip(self._raw, model.members, strict=True)
+        terms = [pooled(raw, member) * member.weight for raw, member in members if member.weight]
+        blend, offset = reduce(Tensor.__add__, terms), self.layout.stored(model, "offset")
+        if is_regression:
+            return blend.clip(model.low, model.high) * model.slope + offset
+        scores = blend * model.slope + offset
+        if self._manifest.task == "multiclass":
+            return scores.apply("Softmax")
         # onnxruntime's Sigmoid is 1 - sigmoid(-x) below zero, which loses small probabilities.
-        return (raw.apply("Neg").apply("Exp") + 1).apply("Reciprocal")
+        return (scores.apply("Neg").apply("Exp") + 1).apply("Reciprocal")
+
+    def _score(self, raw: Tensor, member: m.Member) -> Tensor:
+        """A classifier's member on the scale where members are pooled."""
+        is_binary = self._manifest.task == "binary"
+        if member.link == "logistic":
+            return (raw if is_binary else raw.apply("LogSoftmax")).clip(*score_limits(self._model))
+        p = _linked(raw, member).clip(self._model.low, self._model.high)
+        return (p / (p * -1 + 1) if is_binary else p).apply("Log")
+
+
+def _linked(raw: Tensor, member: m.Member) -> Tensor:
+    return raw.apply("Min", EXP_LIMIT).apply("Exp") - member.shift if member.link == "exp" else raw
 
 
 def _decision(probabilities: Tensor, manifest: Manifest) -> Tensor:

@@ -16,7 +16,18 @@ WORD = ir.IntType(64)
 ENTRY = ir.FunctionType(ir.VoidType(), [WORD, WORD, WORD.as_pointer()])
 
 _LANE = ir.IntType(32)
-_ELEMENTS = {types.float64: ir.DoubleType(), types.int8: ir.IntType(8), types.bool_: ir.IntType(1)}
+_ELEMENTS = {types.float64: ir.DoubleType(), types.int64: WORD, types.bool_: ir.IntType(1)}
+_INSTRUCTIONS = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+    operator.and_: "and_",
+    operator.or_: "or_",
+    operator.xor: "xor",
+    operator.lshift: "shl",
+    operator.rshift: "lshr",
+}
 _Emit = Callable[..., Any]
 
 
@@ -67,19 +78,12 @@ def _mask(vector: VectorType, other: Any) -> VectorType:
     return VectorType(types.bool_, vector.lanes)
 
 
-def _is_double(vector: Any) -> bool:
-    return isinstance(vector.type.element, ir.DoubleType)
-
-
 def _spread(builder: Any, kind: Any, value: Any) -> Any:
     """A vector of the kind, from a vector, a pointer or a number."""
     if isinstance(value.type, ir.VectorType):
         return value
     if isinstance(value.type, ir.PointerType):
         return builder.load(builder.bitcast(value, kind.as_pointer()), align=1, typ=kind)
-    if value.type != kind.element:
-        convert = builder.sitofp if isinstance(kind.element, ir.DoubleType) else builder.trunc
-        value = convert(value, kind.element)
     first = builder.insert_element(kind(ir.Undefined), value, _LANE(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_LANE, kind.count)(None))
 
@@ -107,34 +111,29 @@ def _register_pointer(pointer: type[p.Pointer[Any]]) -> None:
 def _register_vector(vector: type[p.Vector]) -> None:
     def result(source: Any) -> VectorType:
         is_double = getattr(source, "dtype", source) == types.float64
-        return VectorType(types.float64 if is_double else types.int8, vector.lanes)
+        return VectorType(types.float64 if is_double else types.int64, vector.lanes)
 
     _primitive(vector, result, types.Type)(_spread)
 
 
-def _register_arithmetic(function: Any, on_doubles: str, on_bytes: str) -> None:
+def _register_operator(function: Any, instruction: str) -> None:
     @_primitive(function, _first, VectorType, types.Type)
     def emit(builder: Any, kind: Any, left: Any, right: Any) -> Any:
-        instruction = getattr(builder, on_doubles if _is_double(left) else on_bytes)
-        return instruction(left, _spread(builder, kind, right))
+        return getattr(builder, instruction)(left, _spread(builder, kind, right))
 
 
 def _register_comparison(function: Any, sign: str) -> None:
     @_primitive(function, _mask, VectorType, types.Type)
     def emit(builder: Any, kind: Any, left: Any, right: Any) -> Any:
-        compare = builder.fcmp_ordered if _is_double(left) else builder.icmp_signed
-        return compare(sign, left, _spread(builder, left.type, right))
+        return builder.fcmp_ordered(sign, left, _spread(builder, left.type, right))
 
 
 for _pointer in p.Pointer.__subclasses__():
     _register_pointer(_pointer)
 for _vector in p.Vector.__subclasses__():
     _register_vector(_vector)
-_register_arithmetic(operator.add, "fadd", "add")
-_register_arithmetic(operator.sub, "fsub", "sub")
-_register_arithmetic(operator.mul, "fmul", "mul")
-_register_arithmetic(operator.truediv, "fdiv", "sdiv")
-_register_arithmetic(operator.and_, "and_", "and_")
+for _function, _instruction in _INSTRUCTIONS.items():
+    _register_operator(_function, _instruction)
 _register_comparison(operator.gt, ">")
 _register_comparison(operator.lt, "<")
 _register_comparison(p.equal, "==")
@@ -143,11 +142,6 @@ _register_comparison(p.equal, "==")
 @_primitive(operator.add, _first, types.CPointer, types.Integer)
 def _advance(builder: Any, kind: Any, pointer: Any, items: Any) -> Any:
     return builder.gep(pointer, [items])
-
-
-@_primitive(p.load, lambda source, like: like, types.CPointer, VectorType)
-def _load(builder: Any, kind: Any, source: Any, like: Any) -> Any:
-    return _spread(builder, kind, source)
 
 
 @_primitive(p.store, _nothing, types.CPointer, VectorType)

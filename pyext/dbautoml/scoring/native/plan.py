@@ -13,7 +13,7 @@ from dbautoml.scoring.native.plan_dense import DensePlanner
 from dbautoml.scoring.native.plan_trees import TreePlanner
 from dbautoml.scoring.native.primitives import Doubles, Int64s
 from dbautoml.scoring.native.program import Matrix, Program, call, hash_slots
-from dbautoml.scoring.structure import bodies, first_readers, simplified
+from dbautoml.scoring.structure import bodies, first_readers, score_limits, simplified
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class _Planner:
                     add(features.arithmetic, code, slot(left), slot(right), out)
                 case m.SignedLog(source, scale):
                     add(features.signed_log, slot(source), scale, out)
-            self._trees.add_planes(number, out)
+            self._trees.add_questions(number, out)
 
     def _member(self, member: m.Member) -> None:
         raw = self._raw
@@ -127,27 +127,29 @@ class _Planner:
                 self._program.add(features.copy_column, *column, self._slot(number))
 
     def _pool(self, member: m.Member) -> None:
-        add, raw = self._program.add, _whole(self._raw)
-        if member.link == "exp":
-            add(outputs.exp_link, *raw, member.shift)
-        elif member.link == "logistic":
-            add(outputs.logistic_link, *raw)
-        if self._is_classifier and self._model.log_pool:
-            add(outputs.to_blend_scale, *raw, self._model.low, self._model.high, True)
+        model, add, raw = self._model, self._program.add, _whole(self._raw)
+        if member.link == "logistic":
+            if model.manifest.task == "multiclass":
+                add(outputs.log_softmax, *raw)
+            add(outputs.clip, *raw, *score_limits(model))
+        else:
+            if member.link == "exp":
+                add(outputs.exp_link, *raw, member.shift)
+            if model.manifest.task != "regression":
+                add(outputs.clip, *raw, model.low, model.high)
+                add(outputs.log_odds, *raw)
         add(outputs.add_weighted, *raw, member.weight, self._blend.start)
 
     def _finish(self) -> None:
         model, add, blend = self._model, self._program.add, _whole(self._blend)
-        if not (self._is_classifier and model.log_pool):
-            add(outputs.to_blend_scale, *blend, model.low, model.high, self._is_classifier)
+        task = model.manifest.task
+        if task == "regression":
+            add(outputs.clip, *blend, model.low, model.high)
         add(outputs.rescale, *blend, model.slope, model.offset)
-        if self._is_classifier:
-            add(outputs.logistic_link, *blend)
-        add(outputs.write_result, *blend, model.manifest.task == "binary", self._header)
-
-    @property
-    def _is_classifier(self) -> bool:
-        return self._model.manifest.task != "regression"
+        if task == "multiclass":
+            add(outputs.log_softmax, *blend)
+            add(outputs.exp_link, *blend, 0.0)
+        add(outputs.write_result, *blend, task == "binary", self._header)
 
 
 def _whole(matrix: Matrix) -> tuple[Doubles, int, int]:

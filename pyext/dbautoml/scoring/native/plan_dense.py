@@ -10,12 +10,11 @@ from dbautoml.scoring.native.kernels import dense as kernels
 from dbautoml.scoring.native.kernels.tiles import SLOT, TILE
 from dbautoml.scoring.native.primitives import Doubles, Int32s
 from dbautoml.scoring.native.program import Matrix, Program, Workspace, aligned_zeros, padded
+from dbautoml.scoring.strategy import is_folded
 from dbautoml.scoring.structure import dense_size
 
 # Points whose distances from a tile of rows fit the processor's second cache.
 _BLOCK = 120
-# An embedding with up to this many codes is multiplied into the next layer in advance.
-_FOLDED_CODES = 64
 
 # Embeddings, each with the position of its first entry in the vector.
 _Folded = tuple[tuple[m.Embedding, int], ...]
@@ -110,8 +109,8 @@ class DensePlanner:
         size = position = len(dense.feature)
         folded, written = [], []
         for embedding in dense.embeddings:
-            codes, entries = embedding.table.shape
-            if fold and codes <= max(_FOLDED_CODES, 2 * entries):
+            entries = embedding.table.shape[1]
+            if fold and is_folded(embedding):
                 folded.append((embedding, position))
             else:
                 written.append((embedding, size))

@@ -1,4 +1,4 @@
-"""Bins features once for all of a model's trees, and lays the trees out for the kernels."""
+"""Asks each distinct question once for all of a model's trees, and lays the trees out."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from dbautoml.scoring.model import Floats, Indices, SymmetricTrees, Trees
+from dbautoml.scoring.native.kernels import arranging
 from dbautoml.scoring.native.kernels import trees as kernels
 from dbautoml.scoring.native.kernels.tiles import TILE
-from dbautoml.scoring.native.kernels.trees import BIAS, BYTE_LIMIT, GROUP, NODE_WORDS, PLANE
-from dbautoml.scoring.native.primitives import Doubles, Int8s, Int32s
+from dbautoml.scoring.native.kernels.trees import FAN, GROUP, NODE_WORDS, RANKS, SET, SPLIT_WORDS
+from dbautoml.scoring.native.primitives import Doubles, Int8s, Int32s, Int64s
 from dbautoml.scoring.native.program import Matrix, Program, aligned_zeros, call, hash_slots
+from dbautoml.scoring.strategy import SMALL_NODES, WHOLLY_SPLIT_NODES, split_counts
 from dbautoml.scoring.structure import node_counts
 
-# Putting every node to 64 rows costs about as much as walking this many.
-_WALKED_ROWS = 3
+# Up to this many rows always walk, and so need no answers.
+_WALKED_ROWS = 4
 
 
 class TreePlanner:
@@ -24,76 +26,96 @@ class TreePlanner:
         self._questions = dict(zip(bodies, questions, strict=True))
 
         order = np.lexsort((thresholds, features))
-        features = features[order]
-        bins = (np.arange(len(order)) - np.searchsorted(features, features)) % BYTE_LIMIT
-        planes = np.cumsum(bins == 0) - 1
-        self._plane_features, self._plane_sizes = features[bins == 0], np.bincount(planes)
-        self._edges = aligned_zeros(len(self._plane_sizes), 256 + 16)
-        self._edges[:] = np.inf
-        self._edges[planes, bins] = thresholds[order]
-        self._edges[:, 256:] = self._edges[:, 15:256:16]
-        # Each question's plane and bin.
-        self._tests = np.empty((len(order), 2), np.int32)
-        self._tests[order] = np.column_stack([planes * PLANE, bins - BIAS])
+        self._features, self._thresholds = features[order], thresholds[order]
+        numbers = np.arange(len(order))
+        ranks = numbers - np.searchsorted(self._features, self._features)
+        planes = np.cumsum(ranks == 0) - 1
+        # Set 0 stays empty. Each feature then has one set for each of its ranks.
+        self._sorted_places = np.column_stack([planes * RANKS, ranks, (numbers + planes + 2) * SET])
+        self._places = np.empty((len(order), 3), np.int32)
+        self._places[order] = self._sorted_places
 
-        self._planes = program.reserve(Int8s, len(self._plane_sizes) * PLANE)
-        self._labels = program.reserve(Int8s, GROUP * TILE)
-        self._places = program.reserve(Int32s, 2 * TILE)
+        plane_count = np.count_nonzero(ranks == 0)
+        self._ranks = program.reserve(Int32s, plane_count * RANKS)
+        self._splitting = (
+            program.reserve(Int64s, (1 + len(order) + plane_count) * SET),
+            program.reserve(Int64s, (WHOLLY_SPLIT_NODES + 4) * SET),
+            program.reserve(Int8s, GROUP * TILE),
+        )
+        self._walkers = program.reserve(Int32s, 2 * TILE)
 
-    def add_planes(self, feature: int, values: Doubles) -> None:
-        """Bins a feature that has just been computed."""
-        for plane in range(*self._plane_features.searchsorted([feature, feature + 1])):
-            edges, size = self._edges[plane], self._plane_sizes[plane]
-            self._program.add(kernels.fill_plane, values, edges, size, self._planes + plane * PLANE)
+    def add_questions(self, feature: int, values: Doubles) -> None:
+        """Answers the questions about a feature that has just been computed."""
+        first, end = self._features.searchsorted([feature, feature + 1])
+        if first == end:
+            return
+        ranks_at, _, answers_at = self._sorted_places[first]
+        ranks, answers = self._ranks + ranks_at, self._splitting[0] + (answers_at - SET)
+        add, many = self._program.add, range(_WALKED_ROWS + 1, TILE + 1)
+        add(kernels.rank_rows, values, *_search_index(self._thresholds[first:end]), ranks)
+        add(kernels.answer_questions, ranks, end - first, answers, rows=many)
 
     def add_symmetric(self, body: SymmetricTrees, out: Matrix) -> None:
         count, depth = body.feature.shape
-        # The kernel shifts each answer in from below, so it asks for the highest bit first.
-        tests = self._tests[self._questions[body].reshape(count, depth)[:, ::-1]]
-        nodes = np.zeros((count, depth, NODE_WORDS), np.int32)
-        nodes[..., kernels.PLANE_AT] = tests[..., 0]
-        nodes[..., kernels.BIN_AND_LABEL] = tests[..., 1] & 255
-        numbers = np.arange(count)
-        trees = np.column_stack([numbers * depth, np.full(count, depth), numbers << depth])
-        leaves = (self._planes, _with_slack(body.values), out.size)
-        target = (out.start, out.stride)
-        self._program.add(kernels.add_trees, count, trees, nodes, 1, *leaves, self._labels, *target)
+        nodes = np.zeros((count * depth, NODE_WORDS), np.int32)
+        splits = np.zeros((count * depth, SPLIT_WORDS), np.int32)
+        places = self._places[self._questions[body]].T
+        nodes[:, kernels.RANKS_AT], nodes[:, kernels.RANK], splits[:, kernels.ANSWERS_AT] = places
+        numbers, depths = np.arange(count), np.full(count, depth)
+        trees = np.column_stack([numbers * depth, depths, depths, numbers << depth])
+        leaves = (_with_slack(body.values), out.size, out.start, out.stride)
+        many = self._add_walk(trees, True, nodes, leaves)
+        splitting = (splits, True, *self._splitting)
+        self._program.add(kernels.add_small_trees, count, trees, *splitting, *leaves, rows=many)
 
     def add_trees(self, body: Trees, out: Matrix) -> None:
         sizes = node_counts(body)
-        trees = np.column_stack([body.roots, sizes, body.roots + np.arange(len(sizes))])
-        nodes, exits, values = self._arrange(body, trees)
-        leaves = (self._planes, values, body.values.shape[1])
-        few, many = range(1, _WALKED_ROWS + 1), range(_WALKED_ROWS + 1, TILE + 1)
-        add = self._program.add
-        for output in sorted(set(body.first_output.tolist())):
-            target = (out.start + output, out.stride)
-            for is_deep in (False, True):
-                chosen = (body.first_output == output) & ((sizes > BYTE_LIMIT) == is_deep)
-                if not chosen.any():
-                    continue
-                shape = (chosen.sum(), trees[chosen].astype(np.int32), nodes)
-                add(kernels.walk_trees, *shape, *leaves, self._places, *target, rows=few)
-                if is_deep:
-                    add(
-                        kernels.add_deep_trees,
-                        *shape,
-                        exits,
-                        *leaves,
-                        self._places,
-                        *target,
-                        rows=many,
-                    )
-                else:
-                    add(kernels.add_trees, *shape, 0, *leaves, self._labels, *target, rows=many)
+        split = split_counts(sizes)
+        every = np.column_stack([body.roots, sizes, split, body.roots + np.arange(len(sizes))])
+        nodes, splits, exits, values = self._arrange(body, every)
+        # The trees of one output and one kind are a step.
+        steps = 2 * body.first_output + (sizes > SMALL_NODES)
+        for step in sorted(set(steps.tolist())):
+            output, is_large = divmod(step, 2)
+            trees = every[steps == step]
+            leaves = (values, body.values.shape[1], out.start + output, out.stride)
+            many = self._add_walk(trees, False, nodes, leaves)
+            if is_large:
+                kernel: Any = kernels.add_large_trees
+                how: Any = (*self._splitting, exits, nodes, self._ranks, self._walkers)
+            else:
+                kernel, how = kernels.add_small_trees, (False, *self._splitting)
+            self._program.add(kernel, len(trees), trees, splits, *how, *leaves, rows=many)
 
-    def _arrange(self, body: Trees, trees: Any) -> tuple[Indices, Indices, Floats]:
+    def _add_walk(self, trees: Any, symmetric: bool, nodes: Indices, leaves: Any) -> range:
+        """Adds the step for tiles of few rows, and returns the sizes that it leaves."""
+        size, split = trees[:, [kernels.NODE_COUNT, kernels.SPLIT_COUNT]].mean(axis=0)
+        # Splitting four nodes costs about as much as walking one row down one level.
+        most = max(_WALKED_ROWS, int(split / 4 / np.log2(size + 1)))
+        walking = (symmetric, nodes, self._ranks, self._walkers)
+        few = range(1, most + 1)
+        self._program.add(kernels.walk_trees, len(trees), trees, *walking, *leaves, rows=few)
+        return range(most + 1, TILE + 1)
+
+    def _arrange(self, body: Trees, trees: Any) -> tuple[Indices, Indices, Indices, Floats]:
         nodes = np.zeros((len(body.feature), NODE_WORDS), np.int32)
+        splits = np.zeros((len(body.feature), SPLIT_WORDS), np.int32)
         exits, old_leaves = (np.zeros(len(body.values), np.int32) for _ in range(2))
         queue = np.empty(2 * trees[:, kernels.NODE_COUNT].max(), np.int32)
-        given = (self._questions[body], self._tests, body.left, body.right)
-        call(kernels.arrange_trees, len(trees), trees, *given, queue, nodes, exits, old_leaves)
-        return nodes, exits, _with_slack(body.values.take(old_leaves, axis=0))
+        given = (len(trees), trees, self._questions[body], self._places, body.left, body.right)
+        call(arranging.arrange_trees, *given, queue, nodes, splits, exits, old_leaves)
+        return nodes, splits, exits, _with_slack(body.values.take(old_leaves, axis=0))
+
+
+def _search_index(thresholds: Floats) -> tuple[Floats, int]:
+    """The index that `rank_rows` searches, and its number of levels."""
+    parts: list[Floats] = []
+    level = np.append(thresholds, np.inf)
+    while not parts or len(level) > 1:
+        level = np.concatenate([level, np.full(-len(level) % FAN, np.inf)])
+        parts = [np.full(8, float(len(level))), level, *parts]
+        level = level[FAN - 1 :: FAN]
+    return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts)))), len(parts) // 2
 
 
 def _distinct_questions(
@@ -106,7 +128,7 @@ def _distinct_questions(
     for body, numbers in zip(bodies, questions, strict=True):
         bits = np.ascontiguousarray(body.threshold, np.float64).view(np.int64)
         asked = (len(numbers), body.feature, bits)
-        call(kernels.number_questions, *asked, table, len(table) - 1, numbers, found)
+        call(arranging.number_questions, *asked, table, len(table) - 1, numbers, found)
     features, bits = found[1 : found[0, 0] + 1].T
     return features, bits.view(np.float64), questions
 

@@ -58,17 +58,23 @@ class Int8s(Pointer[int]):
 
 
 class Vector:
-    """Lanes of doubles or signed bytes, loaded from a pointer or repeated from one number.
+    """Lanes of doubles or 64-bit words, loaded from a pointer or repeated from one number.
 
-    Operators work lane by lane, and a number on their right is repeated too.
+    Operators work lane by lane, arithmetic on doubles and logic on words. A number on their right
+    is repeated too.
     """
 
     lanes: ClassVar[int]
 
-    def __init__(self, source: float | Doubles | Int8s) -> None:
+    def __init__(self, source: float | Doubles | Int64s) -> None:
         _compiled(source)
 
-    __add__ = __sub__ = __mul__ = __truediv__ = __and__ = __gt__ = __lt__ = _compiled
+    __add__ = __sub__ = __mul__ = __truediv__ = __gt__ = __lt__ = _compiled
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _compiled
+
+
+class Lanes4(Vector):
+    lanes = 4
 
 
 class Lanes8(Vector):
@@ -79,20 +85,7 @@ class Lanes16(Vector):
     lanes = 16
 
 
-class Lanes64(Vector):
-    lanes = 64
-
-
-class Lanes256(Vector):
-    lanes = 256
-
-
-def load(source: Doubles | Int8s, like: Vector) -> Any:
-    """As many lanes as `like` has."""
-    return _compiled(source, like)
-
-
-def store(target: Doubles | Int8s, vector: Vector) -> None:
+def store(target: Doubles | Int64s, vector: Vector) -> None:
     _compiled(target, vector)
 
 

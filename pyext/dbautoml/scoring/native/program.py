@@ -1,5 +1,6 @@
 """A list of kernel calls, and the memory in which one thread runs it."""
 
+import math
 import mmap
 import struct
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ def hash_slots(keys: int) -> int:
 
 def aligned_zeros(*shape: int) -> Floats:
     """Vectors that straddle cache lines load at half the speed."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE // 8)
     first = -_address(memory) % _CACHE_LINE // 8
     return memory[first : first + size].reshape(shape)

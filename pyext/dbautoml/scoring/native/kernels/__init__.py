@@ -5,6 +5,14 @@ Kernels may compute rubbish in the rows and lanes that pad a tile, which nothing
 up each row's terms in one fixed order, so that no answer depends on the rest of its batch.
 """
 
-from dbautoml.scoring.native.kernels import dense, features, inputs, outputs, tiles, trees
+from dbautoml.scoring.native.kernels import (
+    arranging,
+    dense,
+    features,
+    inputs,
+    outputs,
+    tiles,
+    trees,
+)
 
-MODULES = (dense, features, inputs, outputs, tiles, trees)
+MODULES = (arranging, dense, features, inputs, outputs, tiles, trees)

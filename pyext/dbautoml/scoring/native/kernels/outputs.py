@@ -18,31 +18,30 @@ def exp_link(rows: int, x: Doubles, stride: int, width: int, shift: float) -> No
             x[row * stride + output] = math.exp(min(x[row * stride + output], EXP_LIMIT)) - shift
 
 
-def logistic_link(rows: int, x: Doubles, stride: int, width: int) -> None:
+def log_softmax(rows: int, x: Doubles, stride: int, width: int) -> None:
     for row in range(rows):
-        own = x + row * stride
-        if width == 1:
-            own[0] = 1 / (1 + math.exp(-own[0]))
-            continue
-        largest, total = -math.inf, 0.0
+        own, largest, total = x + row * stride, -math.inf, 0.0
         for output in range(width):
             largest = max(largest, own[output])
         for output in range(width):
-            own[output] = math.exp(own[output] - largest)
-            total += own[output]
+            total += math.exp(own[output] - largest)
+        total = math.log(total)
         for output in range(width):
-            own[output] /= total
+            own[output] = own[output] - largest - total
 
 
-def to_blend_scale(
-    rows: int, x: Doubles, stride: int, width: int, low: float, high: float, classifier: int
-) -> None:
+def clip(rows: int, x: Doubles, stride: int, width: int, low: float, high: float) -> None:
     for output in range(width):
         for row in range(rows):
-            value = min(max(x[row * stride + output], low), high)
-            if classifier:
-                value = math.log(value / (1 - value) if width == 1 else value)
-            x[row * stride + output] = value
+            x[row * stride + output] = min(max(x[row * stride + output], low), high)
+
+
+def log_odds(rows: int, x: Doubles, stride: int, width: int) -> None:
+    """The logit of one probability, or the logs of several."""
+    for output in range(width):
+        for row in range(rows):
+            p = x[row * stride + output]
+            x[row * stride + output] = math.log(p / (1 - p) if width == 1 else p)
 
 
 def add_weighted(
@@ -58,6 +57,9 @@ def write_result(
 ) -> None:
     for row in range(rows):
         out = Doubles(address[0]) + (start + row) * (width + binary)
-        out[0] = 1 - x[row * stride]
-        for output in range(width):
-            out[binary + output] = x[row * stride + output]
+        if binary:
+            positive = 1 / (1 + math.exp(-x[row * stride]))
+            out[0], out[1] = 1 - positive, positive
+        else:
+            for output in range(width):
+                out[output] = x[row * stride + output]

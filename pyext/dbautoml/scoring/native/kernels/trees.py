@@ -1,171 +1,139 @@
-"""Trees, on features binned to one byte a row.
+"""Trees, at one bit for each row.
 
-A plane holds, for each row, how many of up to 255 thresholds its value is above. With a handful
-of rows, each tree is walked. With more, every node is put to all the rows at once: each row
-carries a one-byte label, a left branch keeps its parent's label, and the right branch of a tree's
-nth node has the label n. That needs no memory but the planes, and no jump that could be
-mispredicted. Rows that pass a tree's first 255 nodes walk the rest of the way.
+A question is a feature and a threshold. Each distinct one is answered once for the whole tile, as
+a set of 256 bits. A tree then splits sets: it starts with all the rows under label 0, and its nth
+node moves those that go right from the node's own label to label n. That takes a few cycles a
+node for all 256 rows, with no jump to mispredict. The sets finally become each row's label.
+
+A handful of rows is quicker walked, and so is the bottom of a very large tree.
 """
 
-from dbautoml.scoring.native.kernels.inputs import GOLDEN
 from dbautoml.scoring.native.kernels.tiles import TILE
 from dbautoml.scoring.native.primitives import (
     Doubles,
     Int8s,
     Int32s,
     Int64s,
+    Lanes4,
     Lanes8,
     Lanes16,
-    Lanes64,
-    Lanes256,
     Vector,
     count_true,
-    equal,
     gather,
-    load,
     load_strided,
     store,
     store_strided,
-    where,
 )
 
-BYTE_LIMIT = 255  # thresholds in a plane, and nodes that labels can tell apart
-BIAS = 128  # Processors compare bytes as signed numbers.
-PLANE = TILE + 64
+# The words of a set of rows. Row r is bit r // 32 of byte r % 32.
+SET = 4
+RANKS = TILE + 16  # one feature's ranks, and slack to keep features off each other's cache sets
 GROUP = 16  # trees whose leaves are added together
+FAN = 16  # thresholds compared at once
+LABEL_BITS = 16
 
-# A node's words. The second holds two bytes: the threshold's bin and the node's label.
-PLANE_AT, BIN_AND_LABEL, LEFT, RIGHT, NODE_WORDS = range(5)
-_BIN, _LABEL = 4, 5
-# A tree's words.
-FIRST_NODE, NODE_COUNT, FIRST_LEAF, TREE_WORDS = range(4)
-
-
-def number_questions(
-    count: int,
-    feature: Int32s,
-    threshold: Int64s,
-    table: Int32s,
-    mask: int,
-    numbers: Int32s,
-    found: Int64s,
-) -> None:
-    """Numbers the distinct questions. `found` gets their count, then each one's two words."""
-    for node in range(count):
-        asked, bits = feature[node], threshold[node]
-        position = ((bits ^ bits >> 32) + asked) * GOLDEN >> 32 & mask
-        number = int(table[position])
-        while number and (found[2 * number] != asked or found[2 * number + 1] != bits):
-            position = position + 1 & mask
-            number = table[position]
-        if not number:
-            found[0] += 1
-            number = table[position] = found[0]
-            found[2 * number], found[2 * number + 1] = asked, bits
-        numbers[node] = number - 1
+# A node's words for walking: a row goes right where its rank is above the node's.
+RANKS_AT, RANK, LEFT, RIGHT, NODE_WORDS = range(5)
+# A node's words for splitting: where its answers are, and where its label's set is.
+ANSWERS_AT, LABEL_AT, SPLIT_WORDS = range(3)
+# A tree's words. Its first nodes are split, and any others are walked.
+FIRST_NODE, NODE_COUNT, SPLIT_COUNT, FIRST_LEAF, TREE_WORDS = range(5)
 
 
-def arrange_trees(
-    count: int,
-    trees: Int32s,
-    question: Int32s,
-    tests: Int32s,
-    left: Int32s,
-    right: Int32s,
-    queue: Int32s,
-    nodes: Int32s,
-    exits: Int32s,
-    old_leaves: Int32s,
-) -> None:
-    """Lays out each tree's nodes breadth first, and its leaves in the order of their labels.
+def rank_rows(rows: int, values: Doubles, index: Doubles, levels: int, ranks: Int32s) -> None:
+    """How many thresholds each value is above.
 
-    `exits` gets, for each label, the node or leaf where a row stands after the first 255 nodes.
+    Each level of the index is its size, padded to a vector, and then every sixteenth number of the
+    next level. The last level has the thresholds, and ends in infinity.
     """
-    for number in range(count):
-        tree = trees + number * TREE_WORDS
-        first, first_leaf = tree[FIRST_NODE], tree[FIRST_LEAF]
-        queue[0], queue[1] = first, 0
-        queued = 1
-        for rank in range(tree[NODE_COUNT]):
-            old, label = queue[2 * rank], int(queue[2 * rank + 1])
-            node, test = nodes + (first + rank) * NODE_WORDS, tests + 2 * question[old]
-            node[PLANE_AT] = test[0]
-            Int8s(node)[_BIN], Int8s(node)[_LABEL] = test[1], label
-            for side in range(2):
-                child = right[old] if side else left[old]
-                label = rank + 1 if side else label
-                if child < 0:
-                    old_leaves[first_leaf + label] = ~child
-                    node[LEFT + side] = ~(first_leaf + label)
-                else:
-                    queue[2 * queued], queue[2 * queued + 1] = child, label
-                    node[LEFT + side] = first + queued
-                    queued += 1
-                if rank < BYTE_LIMIT:
-                    exits[first_leaf + label] = node[LEFT + side]
-
-
-def fill_plane(rows: int, values: Doubles, edges: Doubles, count: int, plane: Int8s) -> None:
-    """`edges` holds 256 thresholds, padded with infinity, and then every sixteenth again."""
-    if count <= 16:
-        few = Lanes16(edges)
+    top = Lanes16(index + 8)
+    for row in range(rows):
+        ranks[row] = count_true(top < values[row])
+    for _ in range(levels - 1):
+        index = index + 8 + int(index[0])
         for row in range(rows):
-            plane[row] = count_true(few < values[row]) - BIAS
-        return
-    pivots = Lanes16(edges + 256)
-    for row in range(rows):
-        plane[row] = 16 * count_true(pivots < values[row])
-    for row in range(rows):
-        below = plane[row] & 255
-        plane[row] = below + count_true(Lanes16(edges + below) < values[row]) - BIAS
+            below = FAN * ranks[row]
+            ranks[row] = below + count_true(Lanes16(index + 8 + below) < values[row])
 
 
-def add_trees(
+def answer_questions(rows: int, ranks: Int32s, count: int, answers: Int64s) -> None:
+    """Makes set n the rows whose rank is at least n."""
+    for rank in range(count + 1):
+        store(answers + rank * SET, Lanes4(0))
+    for first in range(0, rows, 32):
+        bit = 1 << (first >> 5)
+        for byte in range(min(32, rows - first)):
+            Int8s(answers + ranks[first + byte] * SET)[byte] |= bit
+    above = Lanes4(0)
+    for rank in range(count, 0, -1):
+        above = above | Lanes4(answers + rank * SET)
+        store(answers + rank * SET, above)
+
+
+def add_small_trees(
     rows: int,
     count: int,
     trees: Int32s,
-    nodes: Int32s,
+    splits: Int32s,
     symmetric: int,
-    planes: Int8s,
+    answers: Int64s,
+    sets: Int64s,
+    labels: Int8s,
     values: Doubles,
     width: int,
-    labels: Int8s,
     out: Doubles,
     stride: int,
 ) -> None:
-    """Adds trees of at most 255 nodes. A symmetric tree has one node for each level."""
+    """Adds trees whose labels fit a byte. A symmetric tree has one node for each bit."""
     for first in range(0, count, GROUP):
         group, size = trees + first * TREE_WORDS, min(GROUP, count - first)
         for member in range(size):
-            tree = group + member * TREE_WORDS
-            _label_rows(rows, tree, nodes, symmetric, planes, labels + member * TILE)
+            tree, bits = group + member * TREE_WORDS, Int64s(labels + member * TILE)
+            own = splits + tree[FIRST_NODE] * SPLIT_WORDS
+            if symmetric:
+                for level in range(8):
+                    at = own[level * SPLIT_WORDS + ANSWERS_AT] if level < tree[NODE_COUNT] else 0
+                    store(bits + level * SET, Lanes4(answers + at))
+            else:
+                _label_bits(own, tree[SPLIT_COUNT], answers, sets, bits, 8)
+        for member in range(size):
+            _bits_to_bytes(Int64s(labels + member * TILE))
         if width == 1:
             _add_numbers(rows, size, group, labels, values, out, stride)
         else:
             _add_vectors(rows, size, group, labels, values, width, out, stride)
 
 
-def add_deep_trees(
+def add_large_trees(
     rows: int,
     count: int,
     trees: Int32s,
-    nodes: Int32s,
+    splits: Int32s,
+    answers: Int64s,
+    sets: Int64s,
+    labels: Int8s,
     exits: Int32s,
-    planes: Int8s,
+    nodes: Int32s,
+    ranks: Int32s,
+    places: Int32s,
     values: Doubles,
     width: int,
-    places: Int32s,
     out: Doubles,
     stride: int,
 ) -> None:
-    labels = Int8s(places + TILE)
     for number in range(count):
         tree = trees + number * TREE_WORDS
-        _label_rows(rows, tree, nodes, 0, planes, labels)
-        own_exits = exits + tree[FIRST_LEAF]
-        for row in range(rows):
-            places[row] = own_exits[labels[row] & 255]
-        _walk(rows, places, nodes, planes, TILE - 1)
+        own, own_exits = splits + tree[FIRST_NODE] * SPLIT_WORDS, exits + tree[FIRST_LEAF]
+        _label_bits(own, tree[SPLIT_COUNT], answers, sets, Int64s(labels), LABEL_BITS)
+        for byte in range(LABEL_BITS // 8):
+            _bits_to_bytes(Int64s(labels + byte * TILE))
+        if tree[SPLIT_COUNT] == tree[NODE_COUNT]:
+            for row in range(rows):
+                places[row] = ~(tree[FIRST_LEAF] + _label(labels, row))
+        else:
+            for row in range(rows):
+                places[row] = own_exits[_label(labels, row)]
+            _walk(rows, places, nodes, ranks, TILE - 1)
         _add_leaves(rows, places, values, width, out, stride)
 
 
@@ -173,11 +141,12 @@ def walk_trees(
     rows: int,
     count: int,
     trees: Int32s,
+    symmetric: int,
     nodes: Int32s,
-    planes: Int8s,
+    ranks: Int32s,
+    places: Int32s,
     values: Doubles,
     width: int,
-    places: Int32s,
     out: Doubles,
     stride: int,
 ) -> None:
@@ -186,40 +155,82 @@ def walk_trees(
         size = min(TILE, count - first)
         for row in range(rows):
             for member in range(size):
-                places[member] = trees[(first + member) * TREE_WORDS + FIRST_NODE]
-            _walk(size, places, nodes, planes + row, 0)
+                tree = trees + (first + member) * TREE_WORDS
+                places[member] = tree[FIRST_NODE]
+                if symmetric:
+                    places[member] = ~_symmetric_leaf(tree, nodes, ranks + row)
+            _walk(size, places, nodes, ranks + row, 0)
             _add_leaves(size, places, values, width, out + row * stride, 0)
 
 
-def _label_rows(
-    rows: int, tree: Int32s, nodes: Int32s, symmetric: int, planes: Int8s, labels: Int8s
+def _symmetric_leaf(tree: Int32s, nodes: Int32s, ranks: Int32s) -> int:
+    leaf = int(tree[FIRST_LEAF])
+    for level in range(tree[NODE_COUNT]):
+        node = nodes + (tree[FIRST_NODE] + level) * NODE_WORDS
+        leaf += (ranks[node[RANKS_AT]] > node[RANK]) << level
+    return leaf
+
+
+def _label_bits(
+    splits: Int32s, count: int, answers: Int64s, sets: Int64s, bits: Int64s, bit_count: int
 ) -> None:
-    own, count = nodes + tree[FIRST_NODE] * NODE_WORDS, min(tree[NODE_COUNT], BYTE_LIMIT)
-    if rows > 128:
-        store(labels, _labels(Lanes256(0), own, count, symmetric, planes))
-        return
-    for row in range(0, rows, 64):
-        store(labels + row, _labels(Lanes64(0), own, count, symmetric, planes + row))
+    """Makes `bits` the rows whose label has bit 0, those whose label has bit 1, and so on."""
+    store(sets, Lanes4(-1))
+    for number in range(count):
+        split = splits + number * SPLIT_WORDS
+        own = sets + split[LABEL_AT]
+        here = Lanes4(own)
+        right = here & Lanes4(answers + split[ANSWERS_AT])
+        store(own, here ^ right)
+        store(sets + (number + 1) * SET, right)
+    # Each round merges the sets in fours, and so finds two bits.
+    for bit in range(0, bit_count, 2):
+        odd = high = Lanes4(0)
+        if count:
+            for spare in range(1, 4):
+                store(sets + (count + spare) * SET, odd)
+            count >>= 2
+            for four in range(count + 1):
+                own = sets + 4 * four * SET
+                second, fourth = Lanes4(own + SET), Lanes4(own + 3 * SET)
+                upper = Lanes4(own + 2 * SET) | fourth
+                odd, high = odd | (second | fourth), high | upper
+                store(sets + four * SET, Lanes4(own) | second | upper)
+        store(bits + bit * SET, odd)
+        store(bits + (bit + 1) * SET, high)
 
 
-def _labels(labels: Vector, node: Int32s, count: int, symmetric: int, planes: Int8s) -> Vector:
-    if symmetric:
-        for _ in range(count):
-            labels = labels + labels
-            above = load(planes + node[PLANE_AT], labels) > Int8s(node)[_BIN]
-            labels = where(above, labels + 1, labels)
-            node = node + NODE_WORDS
-        return labels
-    new_label = labels
-    for _ in range(count):
-        new_label = new_label + 1
-        above = load(planes + node[PLANE_AT], labels) > Int8s(node)[_BIN]
-        labels = where(above & equal(labels, Int8s(node)[_LABEL]), new_label, labels)
-        node = node + NODE_WORDS
-    return labels
+def _bits_to_bytes(bits: Int64s) -> None:
+    """Turns eight sets into a byte for each row, by transposing 8 by 8 blocks of bits."""
+    a, e = _swap(Lanes4(bits), Lanes4(bits + 4 * SET), 4, 0x0F0F0F0F0F0F0F0F)
+    b, f = _swap(Lanes4(bits + SET), Lanes4(bits + 5 * SET), 4, 0x0F0F0F0F0F0F0F0F)
+    c, g = _swap(Lanes4(bits + 2 * SET), Lanes4(bits + 6 * SET), 4, 0x0F0F0F0F0F0F0F0F)
+    d, h = _swap(Lanes4(bits + 3 * SET), Lanes4(bits + 7 * SET), 4, 0x0F0F0F0F0F0F0F0F)
+    _finish_transposing(bits, a, b, c, d)
+    _finish_transposing(bits + 4 * SET, e, f, g, h)
 
 
-def _walk(count: int, places: Int32s, nodes: Int32s, planes: Int8s, row_mask: int) -> None:
+def _finish_transposing(out: Int64s, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    a, c = _swap(a, c, 2, 0x3333333333333333)
+    b, d = _swap(b, d, 2, 0x3333333333333333)
+    a, b = _swap(a, b, 1, 0x5555555555555555)
+    c, d = _swap(c, d, 1, 0x5555555555555555)
+    store(out, a)
+    store(out + SET, b)
+    store(out + 2 * SET, c)
+    store(out + 3 * SET, d)
+
+
+def _swap(low: Vector, high: Vector, shift: int, mask: int) -> tuple[Vector, Vector]:
+    different = ((low >> shift) ^ high) & mask
+    return low ^ (different << shift), high ^ different
+
+
+def _label(labels: Int8s, row: int) -> int:
+    return (labels[row] & 255) | (labels[TILE + row] & 255) << 8
+
+
+def _walk(count: int, places: Int32s, nodes: Int32s, ranks: Int32s, row_mask: int) -> None:
     """Moves each place down to a leaf, all one level at a time, so that their loads overlap."""
     moving, remaining = places + TILE, 0
     for walker in range(count):
@@ -230,7 +241,7 @@ def _walk(count: int, places: Int32s, nodes: Int32s, planes: Int8s, row_mask: in
         for turn in range(count):
             walker = moving[turn]
             node = nodes + places[walker] * NODE_WORDS
-            child = node[LEFT + (planes[node[PLANE_AT] + (walker & row_mask)] > Int8s(node)[_BIN])]
+            child = node[LEFT + (ranks[node[RANKS_AT] + (walker & row_mask)] > node[RANK])]
             places[walker], moving[remaining] = child, walker
             remaining += child >= 0
 
