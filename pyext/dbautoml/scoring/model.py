@@ -239,9 +239,8 @@ class Model:
     """The members' outputs, blended and calibrated.
 
     A regressor gives `slope * clip(sum(weight * output), low, high) + offset`. A classifier gives
-    `logistic(slope * blend + offset)`. With `f(p) = logit(clip(p, low, high))`, or the log for
-    more than two classes, its blend is `f(sum(weight * output))`, or `sum(weight * f(output))`
-    where `log_pool` is set.
+    `logistic(slope * sum(weight * f(output)) + offset)`, where `f(p) = logit(clip(p, low, high))`,
+    or the log for more than two classes.
     """
 
     manifest: Manifest
@@ -251,4 +250,3 @@ class Model:
     high: float
     slope: float
     offset: Floats  # (width,)
-    log_pool: bool = False

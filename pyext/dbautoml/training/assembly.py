@@ -57,7 +57,7 @@ def assemble(dataset: Dataset, blend: Blend) -> tuple[Model, Floats]:
     manifest = _manifest(dataset, target, calibration.linear(blend.scores()))
     model = Model(
         manifest, dataset.features, tuple(members), low, high, calibration.slope,
-        calibration.offset, log_pool=classifies,
+        calibration.offset,
     )  # fmt: skip
     return _without_unread_columns(simplified(model)), _expected(dataset, blend, calibration)
 
