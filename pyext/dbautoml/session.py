@@ -43,6 +43,8 @@ class Source:
     identity: str  # the same for every spelling of one source
     sql: str  # safe to write after FROM
     columns: tuple[SourceColumn, ...]
+    # How a view must name it, to mean it in any session. None for what is temporary.
+    lasting_sql: str | None = None
 
     def column(self, name: str) -> SourceColumn:
         """The column spelled exactly so, or else the only one that differs in case alone."""
@@ -93,12 +95,22 @@ class ServedVersion:
 
 
 @dataclass(frozen=True)
+class Extra:
+    """A further column, from any declared row function."""
+
+    name: str
+    function: str
+    arguments: tuple[str, ...] = ()  # as SQL, one for each parameter after the row
+
+
+@dataclass(frozen=True)
 class Outputs:
     """The columns to add to a source's, by their final names. A regressor has no probability."""
 
     prediction: str
     probability: str | None
     model_version: str
+    extras: tuple[Extra, ...] = ()
 
 
 class Session(Protocol):
@@ -108,7 +120,7 @@ class Session(Protocol):
     """
 
     dialect: Dialect
-    # The interpreter for child processes. In a Postgres backend, `sys.executable` is not it.
+    # The interpreter for child processes.
     python: str
     # When the call began, by `time.monotonic`.
     started: float

@@ -140,7 +140,15 @@ class DuckDBSession:
         except (duckdb.CatalogException, duckdb.IOException) as error:
             raise _no_such_table(name, parts, error) from None
         columns = types.source_columns(row[:2] for row in described)
-        return Source(*self.identify(parts), sql, columns)
+        own_name, identity = self.identify(parts)
+        return Source(own_name, identity, sql, columns, self._lasting_sql(parts, identity))
+
+    def _lasting_sql(self, parts: Sequence[str], identity: str) -> str | None:
+        if identity.startswith("temp.main."):
+            return None
+        for database, *place, _, _ in self._find(parts):
+            return identifier(*place if database == self._link.database else (database, *place))
+        return identifier(identity)
 
     def identify(self, parts: Sequence[str]) -> tuple[str, str]:
         """A source's own name and its identity."""
@@ -235,6 +243,10 @@ class DuckDBSession:
         if outputs.probability:
             values.append(f"automl_probability({arguments}) AS {identifier(outputs.probability)}")
         values.append(f"automl_version({literal(model)}) AS {identifier(outputs.model_version)}")
+        values += [
+            f"{extra.function}({', '.join([arguments, *extra.arguments])}) AS {identifier(extra.name)}"
+            for extra in outputs.extras
+        ]
         return f"SELECT {', '.join(values)} FROM {source.sql} AS automl_source_row"
 
 

@@ -24,13 +24,11 @@ class PostgresConnection:
 
     def __init__(self, connection: psycopg.Connection[Any], listener: messages.Listener | None):
         self.raw = connection
-        relay_notices(connection, listener or messages.log)
+        adopt(connection, listener or messages.log)
 
     @classmethod
     def open(cls, url: str, listener: messages.Listener | None, options: Mapping[str, Any]) -> Self:
-        connection = psycopg.connect(url, **{"autocommit": True, **options})
-        connection.cursor_factory = Cursor
-        return cls(connection, listener)
+        return cls(psycopg.connect(url, **{"autocommit": True, **options}), listener)
 
     def execute(self, query: Any, parameters: Any = None, **options: Any) -> psycopg.Cursor[Any]:
         return self.raw.execute(query, parameters, **options)
@@ -98,11 +96,14 @@ def _reordered(parameters: Any, order: Sequence[int | str] | None) -> Any:
     return [parameters[key] for key in order]
 
 
-def relay_notices(connection: psycopg.Connection[Any], listener: messages.Listener) -> None:
+def adopt(connection: psycopg.Connection[Any], listener: messages.Listener) -> None:
+    """Makes a connection rewrite its statements and pass on its notices."""
+
     def relay(notice: Diagnostic) -> None:
         warning = notice.severity_nonlocalized == "WARNING"
         listener(messages.from_line(notice.message_primary or "", warning))
 
+    connection.cursor_factory = Cursor
     connection.add_notice_handler(relay)
 
 

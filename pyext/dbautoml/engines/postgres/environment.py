@@ -25,10 +25,10 @@ import sys
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 # First, so that the system's older NumPy cannot stand in for ours.
 sys.path.insert(0, {packages!r})
+# Child processes need this environment too.
+sys.executable = {python!r}
 
-from dbautoml.engines.postgres import backend, spi
-
-spi.python = {python!r}
+from dbautoml.engines.postgres import backend
 '''
 
 

@@ -71,7 +71,8 @@ def resolve(name: str) -> Source:
         SourceColumn(column, kind, _family(kind, category))
         for column, kind, category in spi.query(_COLUMNS, [oid])
     )
-    return Source(own_name, _identity(schema, own_name), sql, columns)
+    lasting = None if schema.startswith("pg_temp_") else sql
+    return Source(own_name, _identity(schema, own_name), sql, columns, lasting)
 
 
 def _family(sql_type: str, category: str) -> Family:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres import spi, views
 from dbautoml.engines.postgres.reading import Pace, cursor
 from dbautoml.engines.postgres.wire import RowFormat, from_numpy
 from dbautoml.quoting import identifier, literal
@@ -44,7 +44,8 @@ def write(
     # The cursor comes first: its snapshot still holds any rows that `_empty` deletes.
     with cursor(f"SELECT * FROM {source.sql}") as name:
         _empty(destination, source, _added_columns(version, outputs))
-        insert = spi.prepare(_insert(model, version, source, destination, row_format, name), "int8")
+        values = _values(model, version, outputs)
+        insert = spi.prepare(_insert(source, destination, values, row_format, name), "int8")
         while True:
             with spi.BATCH_SCORER.offering(score):
                 written: int = insert.execute([pace.start()]).nrows()
@@ -58,6 +59,7 @@ def _added_columns(version: ServedVersion, outputs: Outputs) -> list[tuple[str, 
         (outputs.prediction, version.prediction_type),
         (outputs.probability, "double precision"),
         (outputs.model_version, "text"),
+        *((extra.name, views.extra_type(extra)) for extra in outputs.extras),
     ]
     return [(name, kind) for name, kind in added if name]
 
@@ -77,26 +79,30 @@ def _empty(destination: Relation, source: Source, added: list[tuple[str, str]]) 
     spi.execute(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
 
 
-def _insert(
-    model: Served,
-    version: ServedVersion,
-    source: Source,
-    destination: Relation,
-    row_format: RowFormat,
-    cursor_name: str,
-) -> str:
-    columns = ", ".join(identifier(column.name) for column in source.columns)
+def _values(model: Served, version: ServedVersion, outputs: Outputs) -> list[str]:
+    """The added columns of one row of a batch."""
 
     def own(result: int, kind: str) -> str:
         return f"((SELECT result[{result}]::{kind}[] FROM scores))[automl_position::int4]"
 
     if model.manifest.task == "regression":
-        outputs = own(1, "float8")
+        values = [own(1, "float8")]
     else:
         labels = ", ".join(map(literal, model.manifest.classes))
-        outputs = (
-            f"(ARRAY[{labels}])[{own(1, 'int4')}]::{version.prediction_type}, {own(2, 'float8')}"
-        )
+        values = [
+            f"(ARRAY[{labels}])[{own(1, 'int4')}]::{version.prediction_type}",
+            own(2, "float8"),
+        ]
+    reference = literal(version.reference)
+    extras = (views.extra_call(extra, f"automl.serve({reference})") for extra in outputs.extras)
+    return [*values, reference, *extras]
+
+
+def _insert(
+    source: Source, destination: Relation, added: list[str], row_format: RowFormat, cursor_name: str
+) -> str:
+    columns = ", ".join(identifier(column.name) for column in source.columns)
+    own_columns = [f"s.{identifier(column.name)}" for column in source.columns]
     return f"""
         WITH batch AS MATERIALIZED (
             SELECT * FROM automl.fetch_rows(NULL::{source.sql}, '{cursor_name}', $1)
@@ -109,7 +115,7 @@ def _insert(
             FROM (SELECT {row_format.sql} AS sent FROM batch OFFSET 0) AS rows
         )
         INSERT INTO {destination.sql}
-        SELECT {columns}, {outputs}, {literal(version.reference)} FROM batch
+        SELECT {", ".join(own_columns + added)} FROM batch s, {views.features(source)}
     """
 
 

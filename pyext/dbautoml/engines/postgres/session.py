@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ class PostgresSession:
     dialect: Dialect = "postgres"
 
     def __init__(self, started: float) -> None:
-        self.python = spi.python
+        self.python = sys.executable
         self.started = started
 
     def query(self, sql: str, *parameters: object) -> list[Row]:

@@ -1,6 +1,5 @@
 """Statements from inside a backend, as the caller or with the extension's rights."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,9 +11,6 @@ from dbautoml.errors import PermissionDenied
 from dbautoml.session import Row
 
 ERRORS = (plpy.SPIError, plpy.Error)
-
-# The environment's own interpreter, which the boot file sets.
-python = sys.executable
 
 _TYPES: dict[type, str] = {
     bool: "bool",

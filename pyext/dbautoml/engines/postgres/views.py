@@ -5,10 +5,11 @@ So each model has a small view of its tickets, which only the model's owner may 
 """
 
 import hashlib
+from collections.abc import Sequence
 
 from dbautoml.engines.postgres import ddl, spi
 from dbautoml.quoting import identifier, literal
-from dbautoml.session import Outputs, ServedVersion, Source
+from dbautoml.session import Extra, Outputs, ServedVersion, Source
 from dbautoml.udfs import functions
 
 _DEFINITIONS = """
@@ -58,20 +59,34 @@ def live_query(model: str, version: ServedVersion, source: Source, outputs: Outp
         tickets = _tickets_view(version.name)
         return f"(SELECT t.{column} FROM {tickets} t WHERE t.reference = {literal(model)})"
 
-    def call(function: str) -> str:
-        ticket = f"automl.loaded({current('ticket')})"
-        return ddl.row_call(functions()[function], "automl_features.*", [], ticket)
-
-    values = [
-        "s.*",
-        f"{call('automl_predict')}::{version.prediction_type} AS {identifier(outputs.prediction)}",
-    ]
+    ticket = f"automl.loaded({current('ticket')})"
+    prediction = f"{_call('automl_predict', (), ticket)}::{version.prediction_type}"
+    values = ["s.*", f"{prediction} AS {identifier(outputs.prediction)}"]
     if outputs.probability:
-        values.append(f"{call('automl_probability')} AS {identifier(outputs.probability)}")
+        probability = _call("automl_probability", (), ticket)
+        values.append(f"{probability} AS {identifier(outputs.probability)}")
     values.append(f"{current('model_version')} AS {identifier(outputs.model_version)}")
-    # A later version may use any column that a model can, but documents and blobs need not travel.
+    values += [
+        f"{extra_call(extra, ticket)} AS {identifier(extra.name)}" for extra in outputs.extras
+    ]
+    return f"SELECT {', '.join(values)} FROM {source.sql} s, {features(source)}"
+
+
+def features(source: Source) -> str:
+    """The row of `s` to score. Any version may use any column, but not a document or a blob."""
     usable = (f"s.{identifier(each.name)}" for each in source.columns if each.family != "other")
-    return (
-        f"SELECT {', '.join(values)} "
-        f"FROM {source.sql} s, LATERAL (SELECT {', '.join(usable)}) automl_features"
-    )
+    return f"LATERAL (SELECT {', '.join(usable)}) automl_features"
+
+
+def extra_type(extra: Extra) -> str:
+    """Unlike json, jsonb can be compared, which SELECT DISTINCT and GROUP BY need."""
+    sql_type = functions()[extra.function].returns.sql_type
+    return "jsonb" if sql_type == "json" else sql_type
+
+
+def extra_call(extra: Extra, ticket: str) -> str:
+    return f"{_call(extra.function, extra.arguments, ticket)}::{extra_type(extra)}"
+
+
+def _call(function: str, arguments: Sequence[str], ticket: str) -> str:
+    return ddl.row_call(functions()[function], "automl_features.*", arguments, ticket)

@@ -19,6 +19,11 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
+_SILENT = frozenset(
+    {"create", "drop", "alter", "insert", "update", "delete", "merge", "truncate", "comment"}
+    | {"copy", "set", "reset", "use", "attach", "detach", "begin", "start", "commit", "rollback"}
+    | {"install", "load", "checkpoint", "vacuum", "analyze", "prepare", "export", "import"}
+)
 
 
 @dataclass(eq=False)
@@ -134,3 +139,9 @@ def apply(sql: str, edits: Iterable[Edit]) -> str:
         pieces += [sql[position : edit.start], edit.text]
         position = edit.end
     return "".join(pieces) + sql[position:]
+
+
+def returns_rows(statement: str) -> bool:
+    """False for a statement whose result, on DuckDB, would be only a count or a success flag."""
+    keys = [node.key for node in parse(statement).children]
+    return not keys or keys[0] not in _SILENT or "returning" in keys

@@ -1,0 +1,3 @@
+from dbautoml.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `dbautoml` command. Each module holds some commands, and imports its work when it runs."""
+
+import typer
+
+from dbautoml import __version__
+from dbautoml.cli import demo, export, install, shell
+
+app = typer.Typer(
+    help="AutoML inside Postgres and DuckDB: fit with one SQL call, score with another.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, shell.sql, install.install, install.uninstall, export.export):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dbautoml {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", help="Show the version.", callback=_show_version, is_eager=True
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,42 @@
+"""Tables and views of predictions"""
+
+from dbautoml.declare import Json, SourceName, sql_function
+from dbautoml.session import Session
+
+
+@sql_function(writes=True)
+def automl_score(
+    session: Session, model: str, source: SourceName, destination: str, options: Json = Json("{}")
+) -> int:
+    """Writes the source's rows, with their predictions, to a table, and returns their count.
+
+    It adds `prediction`, `probability` (not for regression) and `model_version`, with the prefix
+    `automl_` where the source has such a column. The option `probabilities` adds every class's.
+    Scoring again replaces the rows atomically. A table that it did not create is never touched.
+
+    ```sql
+    SELECT automl_score('churn', 'customers', 'customer_scores');
+    ```
+    """
+    from dbautoml.workflows.score import score
+
+    return score(session, model, source, destination, options)
+
+
+@sql_function(writes=True)
+def automl_create_view(
+    session: Session, model: str, source: str, view: str, options: Json = Json("{}")
+) -> str:
+    """Creates a view with the columns of `automl_score`, live, and returns its name.
+
+    A view of `'churn'` follows the active version, and one of `'churn@2'` stays with that one.
+    With `{"sql": true}` the view holds one version as plain SQL, and needs no Python to read.
+
+    ```sql
+    SELECT automl_create_view('churn', 'customers', 'customer_risk');
+    ```
+    """
+    from dbautoml.workflows.view import create_view
+
+    create_view(session, model, source, view, options)
+    return view
