@@ -3,8 +3,8 @@
 
 CREATE OR REPLACE VIEW models AS
 SELECT name, version, active, task, target, metric, score, score_low, score_high, baseline,
-       fit_seconds, created_at, origin, source, source_rows, training_rows, budget_seconds,
-       options, size_bytes, prediction_type, CAST(owner AS text) AS owner
+       fit_seconds, created_at, origin, parent, source, source_rows, training_rows,
+       budget_seconds, options, size_bytes, prediction_type, CAST(owner AS text) AS owner
 FROM own_versions
 ORDER BY name, version;
 
@@ -34,3 +34,10 @@ CREATE OR REPLACE VIEW stages AS
 SELECT name, version, d.stage, d.started, d.seconds, d.decision
 FROM stored_stages d JOIN own_versions v USING (name, version)
 ORDER BY name, version, d.position;
+
+CREATE OR REPLACE VIEW lineage AS
+SELECT name, version, d.created_by, v.created_at, v.origin, d.replay_of, d.engine, v.source,
+       v.source_rows, d.rows_read, v.training_rows, d.fingerprint, d.column_types,
+       v.budget_seconds, v.options, d.libraries, d.recipe
+FROM own_versions v LEFT JOIN stored_lineage d USING (name, version)
+ORDER BY name, version;

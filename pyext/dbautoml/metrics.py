@@ -109,17 +109,30 @@ def _balanced_accuracy(outcomes: Outcomes) -> Weighted:
     return mean_recall
 
 
-def _f1(outcomes: Outcomes) -> Weighted:
-    """The positive class's F1 for two classes, and the mean over classes for more."""
-    tally = _by_class(outcomes)
+def _hit_rate(of_actual: float) -> Callable[[Outcomes], Weighted]:
+    """Hits over a mix of the actual and the predicted: recall at 1, precision at 0, F1 between.
 
-    def f1(weights: Floats) -> float:
-        counts = tally(weights)
-        hits, actual, predicted = counts[:, 1:] if counts.shape[1] == 2 else counts
-        present = actual + predicted > 0
-        return _ratio((2 * hits[present] / (actual + predicted)[present]).sum(), present.sum())
+    It is the positive class's for two classes, and the mean over the classes present for more.
+    """
 
-    return f1
+    def prepare(outcomes: Outcomes) -> Weighted:
+        tally = _by_class(outcomes)
+
+        def hit_rate(weights: Floats) -> float:
+            hits, actual, predicted = tally(weights)
+            chances = of_actual * actual + (1 - of_actual) * predicted
+            if len(hits) == 2:
+                return _ratio(hits[1], chances[1])
+            rates = hits[chances > 0] / chances[chances > 0]
+            return _ratio(rates.sum(), np.count_nonzero(actual + predicted))
+
+        return hit_rate
+
+    return prepare
+
+
+def _brier(outcomes: Outcomes) -> Weighted:
+    return _mean((outcomes.values[:, 1] - outcomes.actual) ** 2)
 
 
 def _root_mean_square(errors: Floats) -> Weighted:
@@ -157,12 +170,18 @@ METRICS = {
         Metric("log_loss", _CLASSES, False, _log_loss, _UNBOUNDED),
         Metric("accuracy", _CLASSES, True, _accuracy),
         Metric("balanced_accuracy", _CLASSES, True, _balanced_accuracy),
-        Metric("f1", _CLASSES, True, _f1),
+        Metric("f1", _CLASSES, True, _hit_rate(0.5)),
         Metric("rmse", ("regression",), False, lambda o: _root_mean_square(_errors(o)), _UNBOUNDED),
         Metric("mae", ("regression",), False, lambda o: _mean(np.abs(_errors(o))), _UNBOUNDED),
         Metric("rmsle", ("regression",), False, _rmsle, _UNBOUNDED),
         Metric("r2", ("regression",), True, _r2, (-float("inf"), 1.0)),
     )
+}
+# An evaluation also gives these, which make poor aims for a fit.
+REPORTED = METRICS | {
+    "precision": Metric("precision", _CLASSES, True, _hit_rate(0)),
+    "recall": Metric("recall", _CLASSES, True, _hit_rate(1)),
+    "brier": Metric("brier", ("binary",), False, _brier),
 }
 DEFAULT_METRICS: dict[Task, str] = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
 

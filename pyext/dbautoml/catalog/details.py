@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
+from dbautoml.lineage import Lineage
 from dbautoml.quoting import identifier
 from dbautoml.records import FeatureRecord, Finding, LeaderboardEntry, StageRecord, TrialRecord
 from dbautoml.session import ServedVersion, Session
@@ -19,6 +20,7 @@ RECORD_TABLES: dict[type, str] = {
     StageRecord: "automl.stored_stages",
     TrialRecord: "automl.stored_trials",
     LeaderboardEntry: "automl.stored_leaderboard",
+    Lineage: "automl.stored_lineage",
 }
 _SQL_TYPES = {bool: "boolean", int: "bigint", float: "double precision", Mapping: "json"}
 _Record = TypeVar("_Record")

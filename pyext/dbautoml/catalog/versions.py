@@ -29,7 +29,9 @@ class Version(ServedVersion):
     baseline: float | None
     fit_seconds: float | None
     origin: str
+    parent: int | None
     source: str | None
+    source_sql: str | None
     source_rows: int | None
     training_rows: int | None
     budget_seconds: float | None
@@ -38,8 +40,11 @@ class Version(ServedVersion):
 
 @dataclass(frozen=True)
 class Provenance:
-    origin: Literal["fit", "import", "distil"]
+    origin: Literal["fit", "replay", "import", "distil"]
+    parent: int | None = None  # the version that this one was made from
     source: str | None = None
+    # A name for `Session.resolve`, unless the source was temporary.
+    source_sql: str | None = None
     source_rows: int | None = None
     training_rows: int | None = None
     budget_seconds: float | None = None

@@ -14,6 +14,7 @@ from dbautoml.records import FitResult
 from dbautoml.references import MAX_NAME_LENGTH, check_name
 from dbautoml.session import Session, Source, SourceColumn
 from dbautoml.training.client import Trainer, check_options
+from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.reading import TrainingRows, read_for_training
 
 
@@ -62,10 +63,11 @@ def fit(session: Session, call: FitCall) -> Version:
     session.check_writable()
     with Trainer(session.python) as trainer:
         rows = read_rows(session, call)
+        evidence = gather(session, call.source, rows)
         result = trainer.fit(rows.request, session.report, session.poll)
     result = replace(result, findings=rows.findings + result.findings)
     keeps_older = result.fallback and any(v.active for v in versions.history(session, call.name))
-    new = new_version(session, call, rows, result)
+    new = evidence.attach(new_version(session, call, rows, result), result)
     version = versions.add(session, new, activate=call.options.promote and not keeps_older)
     summarise(session, version, result)
     if keeps_older:
@@ -86,6 +88,7 @@ def new_version(
     provenance = Provenance(
         origin="fit",
         source=call.source.identity,
+        source_sql=call.source.lasting_sql,
         source_rows=rows.request.source_rows,
         training_rows=result.rows,
         budget_seconds=call.seconds,

@@ -14,8 +14,10 @@ from dbautoml.session import Scan, Session, Source, SourceColumn
 from dbautoml.training.limits import row_cap
 from dbautoml.training.request import FitRequest
 
-# Shares of the budget, from the start of the call.
+# The most of the budget that counting may take, and the point at which reading stops.
 _COUNTING, _READING = 0.15, 0.45
+# The training process takes this long to start, so a shorter read would save nothing.
+_LEAST_READING_SECONDS = 1
 _SECONDS_BETWEEN_REPORTS = 2
 
 
@@ -23,13 +25,15 @@ _SECONDS_BETWEEN_REPORTS = 2
 class TrainingRows:
     request: FitRequest
     findings: tuple[Finding, ...]
+    counted: bool  # whether the request's `source_rows` is exact
 
 
 def read_for_training(
     session: Session, source: Source, target: SourceColumn, options: FitOptions, seconds: float
 ) -> TrainingRows:
     columns = _columns_to_read(source, target, options)
-    total = session.count(source, session.started + _COUNTING * seconds)
+    total = session.count(source, time.monotonic() + _COUNTING * max(seconds, 2))
+    counted = time.monotonic() < time.monotonic() + _COUNTING * max(seconds, 2)
     cap = row_cap(len(columns), seconds, options.memory)
     scan = Scan(columns, labels=target, share=min(1, cap / max(total, 1)), seed=options.seed)
     batches, complete = _read(session, source, scan, seconds, most=2 * cap)
@@ -47,7 +51,8 @@ def read_for_training(
         started=session.started,
         deadline=session.started + seconds - _saving_seconds(seconds),
     )
-    return TrainingRows(request, () if complete else (_cut_short(source, len(table)),))
+    findings = () if complete else (_cut_short(source, len(table)),)
+    return TrainingRows(request, findings, counted or whole)
 
 
 def _columns_to_read(
@@ -64,17 +69,16 @@ def _read(
     """The batches, and whether the scan reached its end."""
     batches: list[pa.RecordBatch] = []
     rows, reported = 0, time.monotonic()
+    stop = max(session.started + _READING * seconds, reported + _LEAST_READING_SECONDS)
     with closing(session.batches(source, scan)) as stream:
         for batch in stream:
-            now = time.monotonic()
-            spent = (now - session.started) / seconds
-            out_of_room = spent > _READING or rows > most
             batches.append(batch)
             rows += len(batch)
-            if out_of_room and now - session.started > 1:
+            now = time.monotonic()
+            if now > stop or rows > most:
                 return batches, next(stream, None) is None
             if now - reported > _SECONDS_BETWEEN_REPORTS:
-                session.report(Progress("read", f"{rows:,} rows", spent))
+                session.report(Progress("read", f"{rows:,} rows", (now - session.started) / seconds))
                 reported = now
     return batches, True
 

@@ -28,11 +28,17 @@ _latest = threading.local()
 
 class Served:
     def __init__(
-        self, ticket: str, scorer: Scorer, read_file: Callable[[str], bytes | None]
+        self,
+        ticket: str,
+        scorer: Scorer,
+        read_file: Callable[[str], bytes | None],
+        poll: Callable[[], None] = lambda: None,
     ) -> None:
         self.ticket = ticket
         self.scorer = scorer
         self.manifest = scorer.manifest
+        # Raises if the statement was cancelled. A function that calls it is not `parallel`.
+        self.poll = poll
         self._read_file = read_file
 
     def score(self, rows: Rows) -> Predictions:

@@ -1,0 +1,1 @@
+"""Evaluation, explanations, drift and the report. Nothing here knows of an engine."""

@@ -1,0 +1,129 @@
+"""Explanations of single rows, and of a model as a whole."""
+
+import json
+from collections.abc import Mapping
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dbautoml.analysis import effects
+from dbautoml.analysis.background import Background
+from dbautoml.analysis.frame import Frame
+from dbautoml.analysis.results import Dependence, Importance
+from dbautoml.analysis.shapley import Explanations, explain
+from dbautoml.analysis.snapshot import EXAMPLES_FILE, Kept
+from dbautoml.errors import InvalidArgument, SetupError, UnknownColumn, nearest
+from dbautoml.scoring.scorer import Scorer
+from dbautoml.workflows.serving import Rows, Served
+
+# Each lives as long as its model stays in the scorer cache.
+_BACKGROUNDS: WeakKeyDictionary[Scorer, Background] = WeakKeyDictionary()
+_EXPLAINED_EXAMPLES: WeakKeyDictionary[Scorer, Explanations] = WeakKeyDictionary()
+
+
+def read_kept(model: Served, file: str) -> Kept:
+    content = model.file(file)
+    if content is None:
+        raise SetupError(
+            "This version was not fitted here, so it has no rows to compare with",
+            "Give it some with automl_profile(model, source).",
+        )
+    return Kept.read(content)
+
+
+def background_of(model: Served) -> Background:
+    if model.scorer not in _BACKGROUNDS:
+        _BACKGROUNDS[model.scorer] = Background.choose(
+            model.scorer, read_kept(model, EXAMPLES_FILE)
+        )
+    return _BACKGROUNDS[model.scorer]
+
+
+def explained_examples(model: Served) -> Explanations:
+    if model.scorer not in _EXPLAINED_EXAMPLES:
+        explained = effects.explain_examples(model.scorer, background_of(model), model.poll)
+        _EXPLAINED_EXAMPLES[model.scorer] = explained
+    return _EXPLAINED_EXAMPLES[model.scorer]
+
+
+def _explain(model: Served, rows: Rows, label: str | None) -> Explanations:
+    output = None if label is None else model.class_index(label)
+    read = Frame.read_row if isinstance(rows, Mapping) else Frame.read
+    frame = read(rows, model.manifest.columns)
+    return explain(model.scorer, background_of(model), frame, output, model.poll)
+
+
+def explanations(model: Served, rows: Rows, label: str | None) -> list[str]:
+    """JSON for each row, with the largest contribution first."""
+    explained, manifest = _explain(model, rows, label), model.manifest
+    unused = dict.fromkeys(background_of(model).unused, 0.0)
+    texts = []
+    for at, parts in enumerate(explained.contributions):
+        order = np.argsort(-np.abs(parts), kind="stable")
+        answer = {
+            "base": explained.base[at],
+            "prediction": explained.predictions[at],
+            "contributions": {manifest.columns[each].name: parts[each] for each in order} | unused,
+        }
+        if manifest.task == "multiclass":
+            answer["class"] = manifest.classes[explained.outputs[at]]
+        texts.append(json.dumps(answer, ensure_ascii=False))
+    return texts
+
+
+def reasons(model: Served, rows: Rows, count: int) -> list[str]:
+    if count < 1:
+        raise InvalidArgument(f"The number of reasons must be at least 1, not {count}")
+    explained = _explain(model, rows, None)
+    frame, texts = explained.rows, []
+    for parts, cells in zip(explained.contributions, frame.cells.T, strict=True):
+        largest = np.argsort(-np.abs(parts), kind="stable")[:count]
+        answer = [
+            {
+                "feature": frame.columns[at].name,
+                "value": frame.spell(at, cells[at]),
+                "contribution": parts[at],
+            }
+            for at in largest
+            if parts[at]
+        ]
+        texts.append(json.dumps(answer, ensure_ascii=False))
+    return texts
+
+
+def importance(model: Served) -> list[Importance]:
+    return effects.importance(explained_examples(model), background_of(model))
+
+
+def dependence(model: Served, feature: str, label: str | None) -> list[Dependence]:
+    """For a multiclass model, a curve for each class unless one is named."""
+    background, classes = background_of(model), model.manifest.classes
+    column = _find_feature(model, background, feature)
+    outputs = range(len(classes)) if model.manifest.task == "multiclass" else [-1]
+    if label is not None:
+        outputs = [model.class_index(label)]
+    curve = effects.dependence(model.scorer, background, column)
+    is_number = model.manifest.columns[column].kind == "number"
+    return [
+        Dependence(
+            value=value,
+            prediction=float(means[output]),
+            number=float(cell) if is_number and value is not None else None,
+            label=classes[output] if classes else None,
+        )
+        for output in outputs
+        for cell, value, means in zip(curve.cells, curve.values, curve.outputs, strict=True)
+    ]
+
+
+def _find_feature(model: Served, background: Background, feature: str) -> int:
+    names = [column.name for column in model.manifest.columns]
+    known = [*names, *background.unused]
+    alike = [name for name in known if name.casefold() == feature.casefold()]
+    name = alike[0] if len(alike) == 1 else feature
+    if name in background.unused:
+        hint = "automl.features says why."
+        raise InvalidArgument(f'The model does not use "{name}", so nothing depends on it', hint)
+    if name not in names:
+        raise UnknownColumn(f'The model has no feature "{feature}"', nearest(feature, known))
+    return names.index(name)
