@@ -12,6 +12,8 @@ from dbautoml.scoring.structure import LAPLACE_FLOOR, node_counts
 
 Terms = list[list[Sql]]
 
+_GROUP = 4
+
 
 class BodyWriter:
     def __init__(self, script: Script, feature: Callable[[int], Sql], width: int) -> None:
@@ -22,14 +24,21 @@ class BodyWriter:
     def terms(self, body: m.Body) -> Terms:
         match body:
             case m.Trees():
-                return self._trees(body)
+                return self._in_groups(self._trees(body))
             case m.SymmetricTrees():
-                return self._symmetric_trees(body)
+                return self._in_groups(self._symmetric_trees(body))
             case m.Network():
                 return self._network(body)
             case m.Kernel():
                 return self._kernel(body)
         raise TypeError(f"SQL cannot hold a {type(body).__name__}")
+
+    def _in_groups(self, terms: Terms) -> Terms:
+        """DuckDB's planning is quadratic both in an expression's size and in their number."""
+        return [
+            [self._script.total(own[at : at + _GROUP]).named() for at in range(0, len(own), _GROUP)]
+            for own in terms
+        ]
 
     def _above(self, feature: int, threshold: float) -> Sql:
         value = self._feature(feature)

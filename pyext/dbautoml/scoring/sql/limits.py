@@ -7,7 +7,7 @@ from dbautoml.scoring.strategy import is_folded
 from dbautoml.scoring.structure import bodies, dense_size, simplified
 
 # A term is a tree's node or a weight. Each query plans them all afresh.
-MAX_TERMS = 20_000
+MAX_TERMS = 15_000
 # DuckDB refuses an expression nested 1,000 deep, and a tree's level takes several.
 _MAX_DEPTH = 100
 # An array is one constant, and is parsed much faster than as many terms.
