@@ -30,11 +30,11 @@ def obstacle(model: m.Model, max_terms: int = MAX_TERMS) -> str | None:
 def term_count(model: m.Model) -> int:
     """Roughly how many operations the SQL spells out, which is what planning it costs."""
     width = model.manifest.width
-    features = sum(map(_feature_terms, model.features))
+    features = sum(map(feature_terms, model.features))
     return round(features + sum(map(_body_terms, bodies(model))) + 4 * width * len(model.members))
 
 
-def _feature_terms(feature: m.Feature) -> float:
+def feature_terms(feature: m.Feature) -> float:
     match feature:
         case m.TextCode(_, items) | m.NumberCode(_, items) | m.Lookup(_, items):
             return 3 + len(items) / _ITEMS_PER_TERM
