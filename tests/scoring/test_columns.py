@@ -55,6 +55,8 @@ def from_duckdb(expression):
         ("-$12.00", -12),
         ("12 %", 12),
         ("+1e-3", 0.001),
+        ("1e999", NAN),
+        ("$1e-999", 0),
         (" ", NAN),
         ("N/A", NAN),
         ("-Infinity", NAN),
@@ -70,6 +72,10 @@ def test_words_that_stood_for_null_in_the_fit():
     for kind in ("number", "date"):
         column = Column("x", kind, missing_words=("Not known",))
         assert np.isnan(read_both_ways(pa.array(["not known ", "Not known"]), column)).all()
+
+
+def test_a_whole_number_too_large_for_a_double_is_missing():
+    assert math.isnan(values.read_number(10**400, NUMBER))
 
 
 def test_decimal_comma():

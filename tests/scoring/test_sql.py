@@ -66,7 +66,7 @@ def database(request):
     if request.param == "duckdb":
         connection = duckdb.connect()
     else:
-        connection = psycopg.connect(request.getfixturevalue("postgres").url(), autocommit=True)
+        connection = psycopg.connect(request.getfixturevalue("postgres_url"), autocommit=True)
     with connection:
         yield Database(request.param, connection)
 

@@ -32,7 +32,7 @@ def number_pattern(decimal_comma: bool) -> str:
     """Matches a whole trimmed number, with any grouping, currency sign or percent sign."""
     point, group = (",", f"[.'{_GAP}]") if decimal_comma else ("[.]", f"[,'{_GAP}]")
     whole = f"(?:[0-9]+|[0-9]{{1,3}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
-    digits = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    digits = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
     prefix = f"(?:[-+]?(?:{_CURRENCY}[{_GAP}]?)?|{_CURRENCY}[{_GAP}]?[-+])"
     return f"^{prefix}{digits}(?:[{_GAP}]?(?:%|{_CURRENCY}))?$"
 

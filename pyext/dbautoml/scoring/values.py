@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -23,8 +24,8 @@ SINGLE_LIMIT = 2.0**128 - 2.0**103
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INTERVAL = re.compile(
-    r"(?:([-+]?\d+) years? ?)?(?:([-+]?\d+) mon(?:th)?s? ?)?(?:([-+]?\d+) days? ?)?"
-    r"(?:([-+]?)(\d+):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?(?:[-+]\d\d(?::\d\d)?)?)?"
+    r"(?:([-+]?\d{1,9}) years? ?)?(?:([-+]?\d{1,9}) mon(?:th)?s? ?)?(?:([-+]?\d{1,9}) days? ?)?"
+    r"(?:([-+]?)(\d{1,10}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?(?:[-+]\d\d(?::\d\d)?)?)?"
 )
 _BEYOND_THE_CALENDAR = re.compile(r"\d{4}-\d\d-\d\d.* \(?bc\)?.*|\d{5,}-\d\d-\d\d.*")
 
@@ -51,8 +52,10 @@ def match_columns(columns: Iterable[Column], names: Sequence[str]) -> list[int]:
 
 def read_number(value: object, column: Column) -> float:
     """A value of a number column; NaN where it is missing."""
-    if isinstance(value, float | int | Decimal):
+    if isinstance(value, float | Decimal):
         number = float(value)
+    elif isinstance(value, int):
+        number = float(value) if abs(value) <= sys.float_info.max else math.nan
     elif value is None:
         return math.nan
     elif isinstance(value, timedelta):
