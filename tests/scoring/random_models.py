@@ -128,7 +128,7 @@ def random_body(rng, kind, exact, inexact, width, small):
         return m.SymmetricTrees(features, _thresholds(rng, shape), values)
     dense, size = random_dense(rng, exact + inexact)
     if kind in ("linear", "network"):
-        sizes = [size, width] if kind == "linear" else [size, 13, 8, width]
+        sizes = [size, width] if kind == "linear" else [size, 13 if small else 45, 8, width]
         layers = tuple(
             m.Layer(rng.normal(0, 0.4, shape), rng.normal(size=shape[1]))
             for shape in pairwise(sizes)

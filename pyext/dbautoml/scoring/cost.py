@@ -83,8 +83,8 @@ def _product(inputs: int, outputs: int) -> float:
 
 
 def _first_product(dense: m.Dense, outputs: int) -> float:
-    # A folded embedding adds one row, which costs about as much as four inputs.
-    embedded = sum(4 if is_folded(each) else each.table.shape[1] for each in dense.embeddings)
+    # A folded embedding adds one row, which costs about as much as two inputs.
+    embedded = sum(2 if is_folded(each) else each.table.shape[1] for each in dense.embeddings)
     return len(dense.feature) * _ENTRY + _product(len(dense.feature) + embedded, outputs)
 
 

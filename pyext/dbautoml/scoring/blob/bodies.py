@@ -82,17 +82,16 @@ def _vector_trees(trees: m.Trees, matrix: Tensor, layout: Layout) -> Tensor:
     """A leaf of TreeEnsemble holds one number, so here it holds its row in a table."""
     count, (leaves, width) = len(trees.roots), trees.values.shape
     values = layout.graph.constant(trees.values.astype(np.float64))
-    place = {"matrix": matrix.name, "values": {"tensor": values.name}}
 
     def compute(rows: Tensor) -> Tensor:
         positions = layout.positions(trees, matrix)
         reached = _ensemble(trees, rows, positions, np.arange(leaves), np.arange(count), count)
-        place["inner"] = reached.name
+        layout.note(
+            trees, None, node=reached.name, matrix=matrix.name, values={"tensor": values.name}
+        )
         return values.apply("Gather", reached.cast(INT64)).sum(axis=1, keep=False)
 
-    total = layout.graph.in_chunks(matrix, compute, count * width, width)
-    layout.note(trees, None, node=total.name, **place)
-    return total
+    return layout.graph.in_chunks(matrix, compute, count * width, width)
 
 
 def _symmetric_trees(

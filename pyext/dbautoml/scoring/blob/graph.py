@@ -125,32 +125,26 @@ class Graph:
         self, rows: Tensor, compute: Callable[[Tensor], Tensor], numbers_per_row: int, width: int
     ) -> Tensor:
         """`compute(rows)` a few rows at a time, where a million at once would exhaust memory."""
-        size = np.array([np.clip(_CHUNK_NUMBERS // numbers_per_row, 64, 4096)], np.int64)
-        trips = ((rows.apply("Shape", end=1) + (size - 1)) / size).apply("Squeeze")
+        most = np.array([np.clip(_CHUNK_NUMBERS // numbers_per_row, 64, 4096)], np.int64)
+        zero, one = np.array([0]), np.array([1])
+        count = rows.apply("Shape", end=1)
+        last = count.apply("Max", one) - one
+        chunks = last / most + one
+        size = last / chunks + one
+        # Scan takes chunks of one size. The added rows are zeros, which are valid codes too.
+        pads = self.apply("Concat", zero, zero, chunks * size - count, zero, axis=0)
+        shape = self.apply("Concat", chunks, size, np.array([-1]), axis=0)
+        stacked = rows.apply("Pad", pads).apply("Reshape", shape)
+
         outer = self.nodes, self._results
         self.nodes, self._results = [], {}
-        trip, going, done = self.fresh(), self.fresh(), self.fresh()
-        start = trip * size
-        result = compute(rows.apply("Slice", start, start + size, np.array([0])))
-        extended = self.apply("Concat", done, result, axis=0)
-        still_going = going.apply("Identity")
-        info = helper.make_tensor_value_info
-        body = helper.make_graph(
-            self.nodes,
-            "chunk",
-            [
-                info(trip.name, INT64, []),
-                info(going.name, TensorProto.BOOL, []),
-                info(done.name, DOUBLE, [None, width]),
-            ],
-            [
-                info(still_going.name, TensorProto.BOOL, []),
-                info(extended.name, DOUBLE, [None, width]),
-            ],
-        )
+        chunk = self.fresh()
+        ends = [chunk, compute(chunk)]
+        inputs, outputs = ([helper.make_tensor_value_info(e.name, DOUBLE, None)] for e in ends)
+        body = helper.make_graph(self.nodes, "chunk", inputs, outputs)
         self.nodes, self._results = outer
-        inputs = [trips, self.constant(True), self.constant(np.zeros((0, width)))]
-        return self.add("Loop", inputs, [self.fresh()], body=body)
+        scan = self.add("Scan", [stacked], [self.fresh()], body=body, num_scan_inputs=1)
+        return scan.reshape(-1, width).apply("Slice", zero, count, zero)
 
     def _tensor(self, operand: Operand) -> Tensor:
         if isinstance(operand, Tensor):

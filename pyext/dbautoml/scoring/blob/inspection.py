@@ -16,7 +16,19 @@ from dbautoml.scoring.structure import bodies, dense_size
 
 _OPERATORS = (
     subgraph.OPERATORS
-    | {"ArgMax", "Expand", "Floor", "Greater", "IsInf", "IsNaN", "Loop", "Shape", "Sign", "TopK"}
+    | {
+        "ArgMax",
+        "Expand",
+        "Floor",
+        "Greater",
+        "IsInf",
+        "IsNaN",
+        "Pad",
+        "Scan",
+        "Shape",
+        "Sign",
+        "TopK",
+    }
     | {"LogSoftmax", "Transpose", "Where", "ai.onnx.ml.LabelEncoder", "ai.onnx.ml.TreeEnsemble"}
 )
 _SPARE_BYTES = 2 * 2**30
@@ -42,7 +54,7 @@ def inspect(blob: bytes) -> None:
 
 def _parse(blob: bytes) -> onnx.ModelProto:
     try:
-        return onnx.ModelProto.FromString(blob)
+        return onnx.load_model_from_string(blob)
     except DecodeError:
         raise InvalidModel("The blob is truncated, or is not an ONNX file") from None
 

@@ -94,8 +94,6 @@ class _Reader:
 
     def _trees(self, entry: dict[str, Any]) -> m.Trees:
         node = self._contents.node(entry["node"])
-        if "inner" in entry:
-            node = node.inner(entry["inner"])
         roots = node.integers("tree_roots")
         if "values" in entry:
             values, first_output = self._value(entry["values"]), np.zeros_like(roots)

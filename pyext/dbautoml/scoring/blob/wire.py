@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 # Field numbers, from onnx.proto.
 _MODEL_GRAPH, _MODEL_METADATA, _MODEL_FUNCTION = 7, 14, 25
 _GRAPH_NODE, _GRAPH_INITIALIZER = 1, 5
-_NODE_OUTPUT, _NODE_ATTRIBUTE = 2, 5
+_NODE_OUTPUT, _NODE_OPERATOR, _NODE_ATTRIBUTE = 2, 4, 5
 _ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _ATTRIBUTE_INTS, _ATTRIBUTE_STRINGS = 5, 6, 8, 9
 _TENSOR_DIMS, _TENSOR_TYPE, _TENSOR_NAME, _TENSOR_BYTES = 1, 2, 8, 9
 _KEY, _VALUE = 1, 2  # The name of an attribute or a function is also field 1.
@@ -35,7 +35,7 @@ class Contents:
         graph = _first(model, _MODEL_GRAPH)
         self._functions = {_text(f, _KEY): f for f in _every(model, _MODEL_FUNCTION)}
         self._tensors = {_text(t, _TENSOR_NAME): t for t in _every(graph, _GRAPH_INITIALIZER)}
-        self._nodes = {_text(node, _NODE_OUTPUT): node for node in _every(graph, _GRAPH_NODE)}
+        self._nodes = {_text(node, _NODE_OUTPUT): node for node in _all_nodes(graph)}
 
     def function(self, name: str) -> bytes:
         return bytes(self._functions[name])
@@ -52,11 +52,6 @@ class Node:
 
     def __init__(self, message: memoryview) -> None:
         self._attributes = {_text(a, _KEY): a for a in _every(message, _NODE_ATTRIBUTE)}
-
-    def inner(self, output: str) -> "Node":
-        """A node in the body of this loop."""
-        nodes = _every(_first(self._attributes["body"], _ATTRIBUTE_GRAPH), _GRAPH_NODE)
-        return Node({_text(node, _NODE_OUTPUT): node for node in nodes}[output])
 
     def tensor(self, name: str) -> NDArray[Any]:
         return _array(_first(self._attributes[name], _ATTRIBUTE_TENSOR))
@@ -79,6 +74,14 @@ class Node:
             digits = (octets[place + 1 :].take(tags, mode="clip") & 0x7F) * (lengths > place)
             numbers |= digits.astype(np.int32) << 7 * place
         return numbers
+
+
+def _all_nodes(graph: memoryview) -> Iterator[memoryview]:
+    for node in _every(graph, _GRAPH_NODE):
+        yield node
+        if _first(node, _NODE_OPERATOR) == b"Scan":
+            body = _first(_first(node, _NODE_ATTRIBUTE), _ATTRIBUTE_GRAPH)
+            yield from _every(body, _GRAPH_NODE)
 
 
 def _array(tensor: memoryview) -> NDArray[Any]:

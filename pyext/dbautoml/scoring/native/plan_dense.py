@@ -1,14 +1,14 @@
 """Turns networks, kernels and neighbours into matrix products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dbautoml.scoring import model as m
 from dbautoml.scoring.native.kernels import dense as kernels
-from dbautoml.scoring.native.kernels.tiles import SLOT, TILE
-from dbautoml.scoring.native.primitives import Doubles, Int32s
+from dbautoml.scoring.native.kernels.tiles import TILE
+from dbautoml.scoring.native.primitives import Doubles, Int32s, Int64s
 from dbautoml.scoring.native.program import Matrix, Program, Workspace, aligned_zeros, padded
 from dbautoml.scoring.strategy import is_folded
 from dbautoml.scoring.structure import dense_size
@@ -124,15 +124,18 @@ class DensePlanner:
             entries = (len(dense.feature), dense.feature, np.column_stack([*parts, dense.missing]))
             self._program.add(kernels.scale_features, *entries, self._features, x.start, x.stride)
         for embedding, at in written:
-            self._embed(embedding.feature, embedding.table, x.start + at, x.stride)
+            self._embed([embedding], x.start + at, x.stride)
         return x, tuple(folded)
 
-    def _embed(self, feature: int, table: m.Floats, out: Doubles, stride: int) -> None:
-        codes, size = table.shape
-        rows = aligned_zeros(codes, padded(size))
-        rows[:, :size] = table
-        slot = self._features + feature * SLOT
-        self._program.add(kernels.add_embedding, slot, rows, padded(size), out, stride)
+    def _embed(self, embeddings: Sequence[m.Embedding], out: Doubles, stride: int) -> None:
+        """Adds up embeddings of one size."""
+        ends = np.cumsum([0, *(len(each.table) for each in embeddings)])
+        size = embeddings[0].table.shape[1]
+        table = aligned_zeros(ends[-1], padded(size))
+        np.concatenate([each.table for each in embeddings], out=table[:, :size])
+        codes = (len(embeddings), [each.feature for each in embeddings], ends, self._features)
+        chosen = self._program.reserve(Int64s, len(embeddings))
+        self._program.add(kernels.add_embeddings, *codes, table, padded(size), chosen, out, stride)
 
     def _product(
         self,
@@ -146,12 +149,13 @@ class DensePlanner:
     ) -> None:
         if folded and not add:
             self._program.add(kernels.clear, out.start, out.stride)
-        kept = np.ones(len(layer.weights), np.bool_)
+        kept, products = np.ones(len(layer.weights), np.bool_), []
         for embedding, position in folded:
             own = slice(position, position + embedding.table.shape[1])
             kept[own] = False
-            table = _times(embedding.table, layer.weights[own])
-            self._embed(embedding.feature, table, out.start, out.stride)
+            products.append(replace(embedding, table=_times(embedding.table, layer.weights[own])))
+        if products:
+            self._embed(products, out.start, out.stride)
         panels = _panels(layer.weights[kept], layer.bias)
         result = (out.size, add or bool(folded), least, out.start, out.stride)
         self._program.add(kernels.multiply, x.start, x.stride, x.size, panels, *result)

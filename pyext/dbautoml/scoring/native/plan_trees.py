@@ -35,7 +35,7 @@ class TreePlanner:
         self._places = np.empty((len(order), 3), np.int32)
         self._places[order] = self._sorted_places
 
-        plane_count = np.count_nonzero(ranks == 0)
+        plane_count = int(np.count_nonzero(ranks == 0))
         self._ranks = program.reserve(Int32s, plane_count * RANKS)
         self._splitting = (
             program.reserve(Int64s, (1 + len(order) + plane_count) * SET),

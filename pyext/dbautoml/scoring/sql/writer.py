@@ -82,7 +82,10 @@ class _Writer:
     def _finished(self, prediction: Sql, probability: Sql | None, each: list[Sql]) -> SqlModel:
         stages = tuple(map(tuple, self._script.stages))
         return SqlModel(
-            stages, prediction.text, probability and probability.text, tuple(map(str, each))
+            stages,
+            prediction.text,
+            probability.text if probability else None,
+            tuple(map(str, each)),
         )
 
     def _best(self, probabilities: Sequence[Sql], choices: Sequence[Sql]) -> Sql:

@@ -9,6 +9,7 @@ from dbautoml.scoring.native.kernels.tiles import SLOT
 from dbautoml.scoring.native.primitives import (
     Doubles,
     Int32s,
+    Int64s,
     Lanes8,
     Vector,
     count_true,
@@ -56,13 +57,41 @@ def clear(rows: int, out: Doubles, stride: int) -> None:
         store(out + at, Lanes8(0.0))
 
 
-def add_embedding(
-    rows: int, codes: Doubles, table: Doubles, size: int, out: Doubles, stride: int
+def add_embeddings(
+    rows: int,
+    count: int,
+    numbers: Int32s,
+    first_codes: Int32s,
+    features: Doubles,
+    table: Doubles,
+    size: int,
+    chosen: Int64s,
+    out: Doubles,
+    stride: int,
 ) -> None:
+    """Adds a row of each of `count` embeddings, whose tables follow one another."""
     for row in range(rows):
-        entries, total = table + int(codes[row]) * size, out + row * stride
-        for lane in range(0, size, 8):
-            store(total + lane, Lanes8(total + lane) + Lanes8(entries + lane))
+        for each in range(count):
+            chosen[each] = (first_codes[each] + int(features[numbers[each] * SLOT + row])) * size
+        total = out + row * stride
+        # Four vectors at a time keep the adders busy.
+        whole = size & -32
+        for lane in range(0, whole, 32):
+            at = total + lane
+            a, b, c, d = Lanes8(at), Lanes8(at + 8), Lanes8(at + 16), Lanes8(at + 24)
+            for each in range(count):
+                own = table + chosen[each] + lane
+                a, b = a + Lanes8(own), b + Lanes8(own + 8)
+                c, d = c + Lanes8(own + 16), d + Lanes8(own + 24)
+            store(at, a)
+            store(at + 8, b)
+            store(at + 16, c)
+            store(at + 24, d)
+        for lane in range(whole, size, 8):
+            a = Lanes8(total + lane)
+            for each in range(count):
+                a = a + Lanes8(table + chosen[each] + lane)
+            store(total + lane, a)
 
 
 def multiply(
