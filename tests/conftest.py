@@ -112,6 +112,11 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
+def postgres_url(postgres):
+    return postgres.url()
+
+
+@pytest.fixture(scope="session")
 def _seeded_postgres(postgres):
     with psycopg.connect(postgres.url(), autocommit=True) as connection:
         connection.execute("CREATE DATABASE seeded")

@@ -40,3 +40,23 @@ def automl_create_view(
 
     create_view(session, model, source, view, options)
     return view
+
+
+@sql_function(writes=True)
+def automl_to_sql(
+    session: Session, model: str, source: str | None = None, dialect: str | None = None
+) -> str:
+    """SQL that scores a source with no Python, and gives the columns of `automl_score`.
+
+    The source defaults to the one that the model was fitted on, and the dialect (`duckdb` or
+    `postgres`) to this engine's. DuckDB's is one SELECT. Postgres's is a CREATE FUNCTION and then
+    a SELECT. A model too large for SQL is first distilled into a new, inactive version, whose
+    findings state the loss, and `model_version` names that one.
+
+    ```sql
+    SELECT length(automl_to_sql('spend', 'customers'));
+    ```
+    """
+    from dbautoml.workflows.plain_sql import to_sql
+
+    return to_sql(session, model, source, dialect)

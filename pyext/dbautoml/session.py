@@ -26,6 +26,7 @@ Family = Literal[
 # These mark what we created, and so may replace. A comment lives and dies with its table or view.
 SCORED_TABLE_COMMENT = "Written by automl_score, which may replace its rows."
 VIEW_COMMENT = "Made by automl_create_view, which may replace it."
+SQL_FUNCTION_PREFIX = "automl_sql_"
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Relation:
     """Where a table or view is, or would be created."""
 
     sql: str  # safe to write in a statement
+    schema_sql: str
     identity: str  # comparable with a source's
     kind: Literal["table", "view", "other"] | None  # None where nothing has the name yet
     comment: str | None
@@ -175,6 +177,9 @@ class Session(Protocol):
         self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation
     ) -> int:
         """Makes the destination hold the source's rows with their predictions, and counts them."""
+
+    def write_view(self, destination: Relation, query: str) -> None:
+        """Creates or replaces a view, and marks it as ours."""
 
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs

@@ -46,8 +46,9 @@ BEGIN
 END $$;
 
 -- Being STABLE, it reads with the statement's snapshot: one statement never mixes versions.
+-- A session that forces JIT would otherwise compile the query here anew for every row.
 CREATE FUNCTION automl.serve(model text) RETURNS text
-    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET jit = off AS $$
 DECLARE
     found_ticket text;
 BEGIN
@@ -66,6 +67,17 @@ BEGIN
         RETURN automl.raise_error(NULL::text);
     END IF;
     RETURN automl.loaded(found_ticket);
+END $$;
+
+-- PL/Python is not told how many rows a MOVE has passed.
+CREATE FUNCTION automl.skip_rows(cursor refcursor, wanted integer) RETURNS bigint
+    LANGUAGE plpgsql AS $$
+DECLARE
+    moved bigint;
+BEGIN
+    MOVE FORWARD wanted FROM cursor;
+    GET DIAGNOSTICS moved = ROW_COUNT;
+    RETURN moved;
 END $$;
 
 -- The next rows of a cursor as a table, so that automl_score copies them without Python.

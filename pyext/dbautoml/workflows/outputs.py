@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from dbautoml.errors import InvalidArgument, NameTaken
-from dbautoml.json_options import Reader, boolean
+from dbautoml.json_options import Reader, boolean, whole_number
 from dbautoml.manifest import Manifest
 from dbautoml.scoring.values import match_columns
 from dbautoml.session import (
@@ -18,7 +18,7 @@ from dbautoml.session import (
 )
 
 # The options that add columns. `_extras` turns them into calls.
-OUTPUT_OPTIONS: dict[str, Reader] = {"probabilities": boolean}
+OUTPUT_OPTIONS: dict[str, Reader] = {"probabilities": boolean, "reasons": whole_number(0, 100)}
 
 
 def outputs_for(manifest: Manifest, source: Source, options: Mapping[str, Any]) -> Outputs:
@@ -45,6 +45,8 @@ def _extras(manifest: Manifest, options: Mapping[str, Any]) -> Iterator[Extra]:
         if manifest.task == "regression":
             raise InvalidArgument('The option "probabilities" needs a model of classes')
         yield Extra("probabilities", "automl_probabilities")
+    if count := options.get("reasons"):
+        yield Extra("reasons", "automl_reasons", (str(count),))
 
 
 def claim(session: Session, name: str, kind: Literal["table", "view"], source: Source) -> Relation:

@@ -78,7 +78,9 @@ def _read(
             if now > stop or rows > most:
                 return batches, next(stream, None) is None
             if now - reported > _SECONDS_BETWEEN_REPORTS:
-                session.report(Progress("read", f"{rows:,} rows", (now - session.started) / seconds))
+                session.report(
+                    Progress("read", f"{rows:,} rows", (now - session.started) / seconds)
+                )
                 reported = now
     return batches, True
 

@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 
+from dbautoml.budget import parse_budget
 from dbautoml.catalog import versions
+from dbautoml.catalog.versions import Version
 from dbautoml.errors import InvalidArgument
-from dbautoml.json_options import boolean, read_object
+from dbautoml.json_options import Reader, boolean, read_object, text_value
 from dbautoml.messages import Notice
-from dbautoml.quoting import literal
 from dbautoml.scoring.blob import read_manifest
-from dbautoml.session import VIEW_COMMENT, Session
+from dbautoml.session import Outputs, Relation, Session, Source
 from dbautoml.workflows.outputs import OUTPUT_OPTIONS, claim, outputs_for
+
+_OPTIONS: dict[str, Reader] = {"sql": boolean, "budget": lambda v: parse_budget(text_value(v))}
 
 
 def create_view(session: Session, model: str, source: str, view: str, options: str) -> None:
-    chosen = read_object(options, OUTPUT_OPTIONS | {"sql": boolean})
+    chosen = read_object(options, OUTPUT_OPTIONS | _OPTIONS)
     version = versions.find(session, model)
     found = session.resolve(source)
     if found.lasting_sql is None:
@@ -21,10 +24,37 @@ def create_view(session: Session, model: str, source: str, view: str, options: s
     outputs = outputs_for(read_manifest(versions.read_blob(session, version)), found, chosen)
     relation = claim(session, view, "view", found)
     found = replace(found, sql=found.lasting_sql)
+    if chosen.get("sql"):
+        _create_plain(session, version, found, outputs, relation, chosen.get("budget"))
+        return
     with session.atomic():
-        query = session.live_query(model, version, found, outputs)
-        session.query(f"CREATE OR REPLACE VIEW {relation.sql} AS {query}")
-        session.query(f"COMMENT ON VIEW {relation.sql} IS {literal(VIEW_COMMENT)}")
-    if session.dialect == "duckdb" and not chosen.get("sql"):
+        session.write_view(relation, session.live_query(model, version, found, outputs))
+    if session.dialect == "duckdb":
         text = 'Only a process with dbautoml can read this view. {"sql": true} makes one for any.'
         session.report(Notice(text))
+
+
+def _create_plain(
+    session: Session,
+    version: Version,
+    source: Source,
+    outputs: Outputs,
+    view: Relation,
+    seconds: float | None,
+) -> None:
+    from dbautoml.workflows import plain_sql
+    from dbautoml.workflows.distil import sql_ready
+
+    if outputs.extras:
+        raise InvalidArgument(f'A view in plain SQL cannot have "{outputs.extras[0].name}"')
+    ready = sql_ready(session, version, source, seconds)
+    kind = ready.version.prediction_type
+    plain = plain_sql.write(ready, source, outputs, session.dialect, kind, view.schema_sql)
+    with session.atomic():
+        if plain.setup:
+            session.query(plain.setup)
+        session.write_view(view, plain.query)
+    text = f"The view holds {ready.version.reference} as SQL. Create it again after a refit."
+    if session.dialect == "postgres":
+        text += " Every role can read that SQL, as it can any function's."
+    session.report(Notice(text))

@@ -13,7 +13,7 @@ import duckdb
 
 from dbautoml.catalog.versions import Version
 from dbautoml.engines.duckdb.spool import Spools
-from dbautoml.errors import AutoMLError, SetupError
+from dbautoml.errors import AutoMLError, Cancelled, SetupError
 from dbautoml.messages import Listener
 
 _NUMBERS = itertools.count(1)
@@ -49,6 +49,10 @@ class Link:
         self.error: AutoMLError | None = None
         _LINKS[self.number] = self
         self.forget = weakref.finalize(connection, _LINKS.pop, self.number, None)
+
+    def poll(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled("The statement was interrupted")
 
 
 def find_link(number: int) -> Link:

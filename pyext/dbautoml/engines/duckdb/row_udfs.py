@@ -56,7 +56,7 @@ def _serve(link: Link, version: Version) -> Served:
         raise UnknownModel(f'The model "{version.reference}" has just been dropped')
 
     scorer = CACHE.get(version.ticket, blob)
-    return Served(version.ticket, scorer, partial(_read_file, link, version))
+    return Served(version.ticket, scorer, partial(_read_file, link, version), link.poll)
 
 
 def run_on_batch(

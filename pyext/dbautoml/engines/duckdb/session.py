@@ -15,12 +15,13 @@ from dbautoml.catalog import versions
 from dbautoml.engines.duckdb import types
 from dbautoml.engines.duckdb.link import Link, Uncommitted
 from dbautoml.engines.duckdb.scope import Scope
-from dbautoml.errors import Cancelled, SetupError, UnknownTable
+from dbautoml.errors import SetupError, UnknownTable
 from dbautoml.manifest import Manifest
 from dbautoml.messages import Message
 from dbautoml.quoting import identifier, literal, split_name
 from dbautoml.session import (
     SCORED_TABLE_COMMENT,
+    VIEW_COMMENT,
     Dialect,
     Outputs,
     Relation,
@@ -129,8 +130,7 @@ class DuckDBSession:
         self._link.listener(message)
 
     def poll(self) -> None:
-        if self._link.cancelled.is_set():
-            raise Cancelled("The statement was interrupted")
+        self._link.poll()
 
     def resolve(self, name: str) -> Source:
         parts = name_parts(name)
@@ -220,7 +220,9 @@ class DuckDBSession:
             schema = qualifiers[0]
         absent = (database, schema, last, None, None)
         *parts, kind, comment = next(iter(self._find((database, schema, last))), absent)
-        return Relation(identifier(*parts), self._identity(*parts), kind, comment)
+        return Relation(
+            identifier(*parts), identifier(*parts[:2]), self._identity(*parts), kind, comment
+        )
 
     def view_definitions(self) -> list[tuple[str, str]]:
         rows = self.query("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
@@ -234,6 +236,10 @@ class DuckDBSession:
             ((rows,),) = self.query(f"CREATE OR REPLACE TABLE {destination.sql} AS {query}")
             self.query(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
         return int(rows)
+
+    def write_view(self, destination: Relation, query: str) -> None:
+        self.query(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
+        self.query(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
 
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs

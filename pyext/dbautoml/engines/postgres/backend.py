@@ -85,7 +85,7 @@ def call_on_row(module: str, name: str, arguments: Sequence[Any]) -> object:
     scorer = serving.CACHE.find(ticket)
     if scorer is None:
         raise UnknownModel("No model has this ticket")
-    served = serving.Served(ticket, scorer, lambda file: _read_file(ticket, file))
+    served = serving.Served(ticket, scorer, lambda file: _read_file(ticket, file), spi.poll)
     if row_json is None:  # The missing side of an outer join.
         row = dict.fromkeys(column.name for column in scorer.manifest.columns)
     else:

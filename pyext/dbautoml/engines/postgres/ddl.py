@@ -74,6 +74,10 @@ def _declared(function: SqlFunction, boot: Path) -> Iterator[str]:
     if function.takes_row:
         types = ["text", *types, "text"]
         returns += f" {_behaviour(function)} COST 1000"
+    else:
+        returns += (
+            " SET jit = off"  # It runs many short statements, each of which JIT would compile.
+        )
     entry = "call_on_row" if function.takes_row else "call_in_session"
     call = f"{entry}({function.implementation.__module__!r}, {function.name!r}, args)"
     yield _python(f"{internal_name(function)}({', '.join(types)})", returns, call, boot)

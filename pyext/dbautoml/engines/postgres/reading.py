@@ -63,7 +63,7 @@ def count(source: Source, deadline: float) -> int:
     with cursor(query) as name:
         while True:
             asked = pace.start()
-            moved: int = spi.execute(f"MOVE {asked} FROM {name}").nrows()
+            moved: int = spi.query(f"SELECT automl.skip_rows('{name}', {asked})")[0][0]
             rows += moved
             if moved < asked:
                 return rows

@@ -1,6 +1,7 @@
 """Names and types, looked up in Postgres's own catalog as the caller."""
 
 import re
+from typing import Literal
 
 from dbautoml.engines.postgres import spi
 from dbautoml.errors import InvalidArgument, UnknownTable, nearest
@@ -30,6 +31,7 @@ _FAMILIES: dict[str, Family] = {
     '"char"': "text",
 }
 _TEXT_CATEGORIES = "SEIV"  # strings, enums, network addresses and bit strings
+_KINDS: dict[str, Literal["table", "view"]] = {"r": "table", "v": "view"}
 _BY_KIND = {"boolean": "boolean", "integer": "bigint", "float": "double precision", "text": "text"}
 
 _RELATION = """
@@ -93,10 +95,8 @@ def locate(name: str) -> Relation:
         raise InvalidArgument(f'No schema on the search path can hold "{last}"', "Name a schema.")
     sql, identity = identifier(*qualifiers[:-1], schema, last), _identity(schema, last)
     for *_, kind, comment in spi.query(_RELATION, [sql]):
-        return Relation(
-            sql, identity, "table" if kind == "r" else "view" if kind == "v" else "other", comment
-        )
-    return Relation(sql, identity, None, None)
+        return Relation(sql, identifier(schema), identity, _KINDS.get(kind, "other"), comment)
+    return Relation(sql, identifier(schema), identity, None, None)
 
 
 def prediction_type(manifest: Manifest) -> str:

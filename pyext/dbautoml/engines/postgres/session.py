@@ -56,7 +56,7 @@ class PostgresSession:
         (plpy.warning if is_warning else plpy.notice)(messages.as_line(message))
 
     def poll(self) -> None:
-        spi.execute("SELECT")  # Postgres notices a cancel or a timeout only while it runs SQL.
+        spi.poll()
 
     def resolve(self, name: str) -> Source:
         return relations.resolve(name)
@@ -94,6 +94,9 @@ class PostgresSession:
         scorer = CACHE.get(version.ticket, lambda: versions.read_blob(self, version))
         model = Served(version.ticket, scorer, lambda file: details.read_file(self, version, file))
         return scores.write(model, version, source, outputs, destination)
+
+    def write_view(self, destination: Relation, query: str) -> None:
+        views.write(destination, query)
 
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs

@@ -66,6 +66,10 @@ def execute(sql: str, parameters: Sequence[object] = ()) -> Any:
     return prepare(sql, *map(_sql_type, parameters)).execute(list(parameters))
 
 
+def poll() -> None:
+    execute("SELECT")  # Postgres notices a cancel or a timeout only while it runs SQL.
+
+
 def prepare(sql: str, *types: str) -> Any:
     return plpy.prepare(sql, [f"pg_catalog.{name}" for name in types])
 

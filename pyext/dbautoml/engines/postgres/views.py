@@ -9,7 +9,15 @@ from collections.abc import Sequence
 
 from dbautoml.engines.postgres import ddl, spi
 from dbautoml.quoting import identifier, literal
-from dbautoml.session import Extra, Outputs, ServedVersion, Source
+from dbautoml.session import (
+    SQL_FUNCTION_PREFIX,
+    VIEW_COMMENT,
+    Extra,
+    Outputs,
+    Relation,
+    ServedVersion,
+    Source,
+)
 from dbautoml.udfs import functions
 
 _DEFINITIONS = """
@@ -19,6 +27,22 @@ _DEFINITIONS = """
     JOIN pg_proc p ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
     WHERE p.pronamespace = 'automl'::regnamespace OR starts_with(p.proname, 'automl_')
 """
+_OWN_FUNCTIONS = """
+    SELECT DISTINCT p.oid::regprocedure::text
+    FROM pg_catalog.pg_rewrite r
+    JOIN pg_catalog.pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+    JOIN pg_catalog.pg_proc p ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
+    WHERE r.ev_class = pg_catalog.to_regclass($1) AND pg_catalog.starts_with(p.proname::text, $2)
+"""
+
+
+def write(destination: Relation, query: str) -> None:
+    """Replacing a view keeps its grants. A plain-SQL view's old function goes with its old text."""
+    unneeded = spi.query(_OWN_FUNCTIONS, [destination.sql, SQL_FUNCTION_PREFIX])
+    spi.execute(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
+    spi.execute(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
+    for (function,) in unneeded:
+        spi.execute(f"DROP FUNCTION {function}")
 
 
 def definitions() -> list[tuple[str, str]]:

@@ -1,0 +1,96 @@
+"""Finds or makes a version that is small enough to be written as SQL."""
+
+import json
+from dataclasses import dataclass, replace
+
+from dbautoml.catalog import versions
+from dbautoml.catalog.versions import Version
+from dbautoml.errors import InvalidArgument, UnknownTable
+from dbautoml.messages import Notice
+from dbautoml.options import parse_options
+from dbautoml.scoring.blob import read_blob
+from dbautoml.scoring.model import Model
+from dbautoml.scoring.sql import obstacle
+from dbautoml.session import Session, Source
+from dbautoml.training.client import Trainer
+from dbautoml.workflows.fit import FitCall, new_version, read_rows, summarise
+
+DEFAULT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class SqlReady:
+    version: Version
+    model: Model
+
+
+def sql_ready(
+    session: Session, version: Version, fallback: Source | None, seconds: float | None
+) -> SqlReady:
+    """The version itself, or else an inactive one that imitates it.
+
+    It learns from the version's own source, or from `fallback` where that is gone.
+    """
+    blob = versions.read_blob(session, version)
+    model = read_blob(blob)
+    reason = obstacle(model)
+    if reason is None:
+        return SqlReady(version, model)
+    earlier = [
+        each
+        for each in versions.history(session, version.name)
+        if each.origin == "distil" and each.parent == version.version
+    ]
+    if earlier and seconds is None:
+        small = earlier[-1]
+    else:
+        source = _training_source(session, version, fallback, reason)
+        small = _distil(session, version, blob, model, source, seconds or DEFAULT_SECONDS)
+    text = (
+        f"{version.reference} cannot be SQL, because {reason}. "
+        f"This SQL is {small.reference}, a smaller model that imitates it; see automl.findings."
+    )
+    session.report(Notice(text, warning=True))
+    return SqlReady(small, read_blob(versions.read_blob(session, small)))
+
+
+def _training_source(
+    session: Session, version: Version, fallback: Source | None, reason: str
+) -> Source:
+    for source in (own_source(session, version), fallback):
+        names = {column.name.casefold() for column in source.columns} if source else ()
+        if source and version.target.casefold() in names:
+            return source
+    raise InvalidArgument(
+        f"{version.reference} cannot be SQL, because {reason}",
+        f'To distil it into a smaller model, name a source that has the column "{version.target}".',
+    )
+
+
+def own_source(session: Session, version: Version) -> Source | None:
+    try:
+        return session.resolve(version.source_sql) if version.source_sql else None
+    except UnknownTable:
+        return None
+
+
+def _distil(
+    session: Session, version: Version, blob: bytes, model: Model, source: Source, seconds: float
+) -> Version:
+    session.check_writable()
+    manifest = model.manifest
+    given = json.loads(version.options or "{}") if source.identity == version.source else {}
+    given |= {"task": manifest.task, "metric": manifest.metric}
+    if manifest.task == "binary":
+        given["positive"] = manifest.classes[-1]
+    text = json.dumps(given)
+    target = source.column(version.target)
+    call = FitCall(source, target, seconds, version.name, parse_options(text, source), text)
+    with Trainer(session.python) as trainer:
+        rows = read_rows(session, call)
+        result = trainer.distil(blob, rows.request, session.report, session.poll)
+    new = new_version(session, call, rows, result)
+    provenance = replace(new.provenance, origin="distil", parent=version.version)
+    small = versions.add(session, replace(new, provenance=provenance), activate=False)
+    summarise(session, small, result)
+    return small

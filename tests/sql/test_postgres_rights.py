@@ -1,0 +1,125 @@
+"""Ordinary roles fit and score, and a model is its owner's."""
+
+import pytest
+
+DENIED = "(?i)permission denied"
+RISK = "SELECT automl_predict_proba('mine', c) FROM customers c WHERE id = 7"
+VIEWS = ("models", "leaderboard", "trials", "features", "findings", "stages", "tickets")
+
+
+@pytest.fixture
+def alice_and_bob(pg, new_role):
+    """Both can read customers, and the connection is left as Alice, who owns the model `mine`."""
+    alice, bob = new_role("alice"), new_role("bob")
+    blob = pg.value("SELECT automl_export('churn')")
+    pg.run(f"GRANT SELECT ON customers TO {alice}, {bob}; SET ROLE {alice}")
+    pg.value("SELECT automl_import('mine', $1)", blob)
+    return alice, bob
+
+
+def test_a_role_fits_on_the_rows_that_it_may_see(pg, new_role):
+    role = new_role()
+    pg.run(f"SET ROLE {role}")
+    pg.refuses(DENIED, "SELECT automl_fit('customers', 'churned')")
+    pg.run(
+        f"RESET ROLE; GRANT SELECT ON customers TO {role};"
+        "ALTER TABLE customers ENABLE ROW LEVEL SECURITY;"
+        f"CREATE POLICY half ON customers USING (id <= 300); SET ROLE {role}"
+    )
+    pg.fit("customers", "churned", "mine")
+    assert pg.rows("SELECT name, owner, source_rows FROM automl.models") == [("mine", role, 300)]
+    assert pg.value("SELECT automl_score('mine', 'customers', 'scored')") == 300
+    for view in VIEWS:
+        assert pg.column(f"SELECT DISTINCT name FROM automl.{view}") == ["mine"]
+
+
+def test_another_role_gets_nothing_even_from_a_warm_backend(pg, alice_and_bob):
+    _, bob = alice_and_bob
+    assert 0 < pg.value(RISK) < 1
+    pg.run(f"SET ROLE {bob}")
+    for statement in (
+        RISK,
+        RISK.replace("mine", "mine@1"),
+        "SELECT automl_export('mine')",
+        "SELECT automl_to_sql('mine', 'customers')",
+        "SELECT automl_drop('mine')",
+        "SELECT automl_promote('mine@1')",
+        "SELECT automl_score('mine', 'customers', 'scored')",
+        "SELECT automl_create_view('mine', 'customers', 'live')",
+        "SELECT automl_fit('customers', 'churned', '1 h', 'mine')",
+        "SELECT * FROM automl.stored_files",
+        "SELECT * FROM automl.own_versions",
+        "DELETE FROM automl.models",
+    ):
+        pg.refuses(f"{DENIED}|cannot delete", statement)
+    assert "Did you mean" not in str(pg.refuses("No such model", RISK.replace("mine", "mien")))
+    for view in VIEWS:
+        assert pg.rows(f"SELECT * FROM automl.{view}") == []
+
+
+def test_a_filter_of_the_callers_never_sees_the_rows_of_others(pg, new_role):
+    pg.run(f"SET ROLE {new_role()}")
+    pg.run(
+        "CREATE FUNCTION shout(text) RETURNS bool LANGUAGE plpgsql COST 0.0001 "
+        "AS $$ BEGIN RAISE 'saw %', $1; END $$"
+    )
+    for view, column in {"features": "feature", "tickets": "ticket", "models": "target"}.items():
+        assert pg.rows(f"SELECT 1 FROM automl.{view} WHERE shout({column})") == []
+
+
+def test_the_internal_functions_give_a_role_nothing(pg, new_role):
+    blob = pg.value("SELECT automl_export('churn')")
+    pg.value(RISK.replace("mine", "churn"))
+    pg.run(f"SET ROLE {new_role()}")
+    pg.refuses(DENIED, "SELECT automl.cache_blob('t', $1, NULL)", blob)
+    pg.refuses("Only dbautoml", "SELECT automl.run_privileged()")
+    pg.refuses("Only dbautoml", "SELECT automl.score_batch('', '')")
+    pg.refuses(DENIED, "CREATE FUNCTION f() RETURNS int LANGUAGE automl_python AS 'return 1'")
+    assert pg.value("SELECT automl.run_predict('{}', automl.loaded('churn'))") is None
+    assert pg.value("SELECT automl.run_predict('{}', 'churn@1')") is None
+
+
+def test_default_privileges_open_nothing(new_postgres_database, new_role):
+    fresh, role = new_postgres_database(), new_role()
+    for kind in ("TABLES", "FUNCTIONS"):
+        fresh.run(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO {role}")
+    fresh.run(f"CREATE EXTENSION automl; SET ROLE {role}")
+    fresh.refuses(DENIED, "SELECT * FROM automl.stored_files")
+    fresh.refuses(DENIED, "INSERT INTO automl.tickets (name) VALUES ('x')")
+    fresh.refuses(DENIED, "SELECT automl.cache_blob('t', '', NULL)")
+
+
+def test_a_view_scores_with_its_owners_right(pg, alice_and_bob, new_role):
+    _, bob = alice_and_bob
+    expected = pg.value(RISK)
+    pg.value("SELECT automl_create_view('mine', 'customers', 'live')")
+    definition = pg.value("SELECT pg_get_viewdef('live')")
+    pg.run("RESET ROLE")
+    reader = new_role("reader")
+    pg.run(f"GRANT SELECT ON live TO {reader}")
+
+    dashboard = pg.another()
+    dashboard.run(f"SET ROLE {reader}")
+    assert dashboard.value("SELECT probability FROM live WHERE id = 7") == expected
+    dashboard.refuses(DENIED, "SELECT automl_predict('mine', l) FROM live l")
+
+    dashboard.run(f"SET ROLE {bob}; CREATE VIEW copied AS {definition}")
+    dashboard.refuses(DENIED, "SELECT probability FROM copied")
+
+
+def test_a_table_scored_by_another_role_is_not_replaced(pg, alice_and_bob):
+    alice, bob = alice_and_bob
+    pg.value("SELECT automl_score('mine', 'customers', 'scored')")
+    pg.run(f"RESET ROLE; ALTER TABLE scored OWNER TO {bob}; GRANT ALL ON scored TO {alice}")
+    pg.run(f"SET ROLE {alice}")
+    pg.refuses("did not create it for you", "SELECT automl_score('mine', 'customers', 'scored')")
+
+
+def test_a_model_follows_its_role_through_a_rename_and_to_its_members(pg, alice_and_bob):
+    alice, bob = alice_and_bob
+    pg.run(
+        f'RESET ROLE; ALTER ROLE {alice} RENAME TO "Team {alice}"; GRANT "Team {alice}" TO {bob}'
+    )
+    pg.run(f"SET ROLE {bob}")
+    assert 0 < pg.value(RISK) < 1
+    assert pg.value("SELECT automl_create_view('mine', 'customers', 'live')") == "live"
