@@ -1,0 +1,60 @@
+"""All that a report is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from dbautoml.analysis.effects import Curve
+from dbautoml.analysis.results import Importance
+from dbautoml.analysis.shapley import Explanations
+from dbautoml.lineage import Lineage
+from dbautoml.manifest import Column, Manifest
+from dbautoml.records import (
+    FeatureRecord,
+    Finding,
+    HeldOut,
+    LeaderboardEntry,
+    Score,
+    StageRecord,
+    TrialRecord,
+)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What the model does on its examples."""
+
+    explained: Explanations
+    importance: Sequence[Importance]
+    curves: Sequence[tuple[Column, Curve]]
+
+
+@dataclass(frozen=True)
+class History:
+    origin: str
+    created_at: datetime
+    active: bool
+    source: str | None
+    source_rows: int | None
+    training_rows: int | None
+    budget_seconds: float | None
+    fit_seconds: float | None
+    options: str | None
+    lineage: Lineage | None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A version that was not fitted here has few records, and the page leaves out what they show."""
+
+    reference: str
+    manifest: Manifest
+    score: Score
+    history: History
+    features: Sequence[FeatureRecord]
+    findings: Sequence[Finding]
+    stages: Sequence[StageRecord]
+    trials: Sequence[TrialRecord]
+    leaderboard: Sequence[LeaderboardEntry]
+    held_out: HeldOut | None
+    behaviour: Behaviour | None

@@ -1,0 +1,78 @@
+"""automl_report: gathers what is known of a version, and has it drawn."""
+
+from datetime import UTC, datetime
+
+from dbautoml.analysis import effects, snapshot
+from dbautoml.analysis.report.facts import Behaviour, Facts, History
+from dbautoml.analysis.report.page import render
+from dbautoml.catalog import details
+from dbautoml.catalog.versions import Version
+from dbautoml.lineage import Lineage
+from dbautoml.records import (
+    FeatureRecord,
+    Finding,
+    LeaderboardEntry,
+    Score,
+    StageRecord,
+    TrialRecord,
+)
+from dbautoml.session import Session
+from dbautoml.workflows import explain
+from dbautoml.workflows.inspecting import open_model
+from dbautoml.workflows.serving import Served
+
+_DEPENDENCE_CHARTS = 6
+
+
+def report(session: Session, model: str) -> str:
+    opened = open_model(session, model)
+    version, held_out = opened.version, opened.model.file(snapshot.HELD_OUT_FILE)
+    facts = Facts(
+        reference=version.reference,
+        manifest=opened.model.manifest,
+        score=Score(
+            version.metric, version.score, version.score_low, version.score_high, version.baseline
+        ),
+        history=_history(session, version),
+        features=details.read_records(session, version, FeatureRecord),
+        findings=details.read_records(session, version, Finding),
+        stages=details.read_records(session, version, StageRecord),
+        trials=details.read_records(session, version, TrialRecord),
+        leaderboard=details.read_records(session, version, LeaderboardEntry),
+        held_out=None if held_out is None else snapshot.read_held_out(held_out),
+        behaviour=_behaviour(opened.model),
+    )
+    return render(facts, session.poll)
+
+
+def _history(session: Session, version: Version) -> History:
+    ((created,),) = session.catalog(
+        "SELECT date_part('epoch', created_at) FROM automl.stored_versions WHERE ticket = $1",
+        version.ticket,
+    )
+    return History(
+        origin=version.origin,
+        created_at=datetime.fromtimestamp(created, UTC),
+        active=version.active,
+        source=version.source,
+        source_rows=version.source_rows,
+        training_rows=version.training_rows,
+        budget_seconds=version.budget_seconds,
+        fit_seconds=version.fit_seconds,
+        options=version.options,
+        lineage=next(iter(details.read_records(session, version, Lineage)), None),
+    )
+
+
+def _behaviour(model: Served) -> Behaviour | None:
+    columns = model.manifest.columns
+    if not columns or model.file(snapshot.EXAMPLES_FILE) is None:
+        return None
+    importance, background = explain.importance(model), explain.background_of(model)
+    positions = {column.name: at for at, column in enumerate(columns)}
+    leaders = [positions[row.feature] for row in importance if row.feature in positions]
+    curves = [
+        (columns[at], effects.dependence(model.scorer, background, at))
+        for at in leaders[:_DEPENDENCE_CHARTS]
+    ]
+    return Behaviour(explain.explained_examples(model), importance, curves)
