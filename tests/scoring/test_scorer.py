@@ -78,9 +78,10 @@ def test_every_container_of_rows_scores_alike():
 def test_kernels_read_numbers_as_the_encoder_does(kind, single):
     column = Column("x", "number", single_precision=single)
     inexact = [0.1, np.inf, np.nan] if kind in ("float", "double", "string") else []
-    array = pa.array([5, None, -7, 0, 100, *inexact] * 5).cast(kind)[3:]
-    found = echo(column, m.Value(0)).score(pa.record_batch({"x": array})).values[:, 0]
-    np.testing.assert_array_equal(found, np.nan_to_num(read_column(array, column), nan=-1))
+    array = pa.array([5, None, -7, 0, 100, *inexact] * 20).cast(kind)
+    for part in (array[3:], array[3:20]):
+        found = echo(column, m.Value(0)).score(pa.record_batch({"x": part})).values[:, 0]
+        np.testing.assert_array_equal(found, np.nan_to_num(read_column(part, column), nan=-1))
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from dbautoml.manifest import Column
 from dbautoml.scoring.columns import ReadColumn, Rows, read_column
 from dbautoml.scoring.native.kernels.inputs import Format
-from dbautoml.scoring.values import match_columns
+from dbautoml.scoring.values import match_columns, read_date, read_number
 
 _FORMATS = {pa.type_for_alias(each.name).id: int(each) for each in Format}
 _TEXT = {kind: each for kind, each in _FORMATS.items() if each >= Format.string}
 _NUMBERS = {kind: each for kind, each in _FORMATS.items() if kind not in _TEXT}
 _READ_IN_PLACE = {"category": _TEXT, "number": _NUMBERS, "date": {}}
+# A filter leaves DuckDB's batches about this small, and parsing a column has a large fixed cost.
+_FEW_ROWS = 48
 
 
 class ArrowSources:
@@ -39,7 +42,7 @@ class ArrowSources:
             if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
                 array = array.chunk(0)
             is_plain = isinstance(array, pa.Array) and array.type.id in _READ_IN_PLACE[column.kind]
-            found.append(array if is_plain else read_column(array, column))
+            found.append(array if is_plain else _read(array, column))
         return found
 
     def describe(self, arrays: Sequence[ReadColumn], rows: int) -> list[int]:
@@ -48,6 +51,13 @@ class ArrowSources:
         for array, column in zip(arrays, self._columns, strict=True):
             words += _describe(array, column, rows)
         return words
+
+
+def _read(array: pa.Array | pa.ChunkedArray, column: Column) -> ReadColumn:
+    if len(array) > _FEW_ROWS or array.type.id not in _TEXT or column.kind == "category":
+        return read_column(array, column)
+    read = read_date if column.kind == "date" else read_number
+    return np.array([read(text, column) for text in array.to_pylist()], np.float64)
 
 
 def _describe(array: ReadColumn, column: Column, rows: int) -> tuple[int, ...]:
