@@ -51,8 +51,7 @@ def assemble(dataset: Dataset, blend: Blend) -> tuple[Model, Floats]:
     """The model, and what the libraries' own models make of the probe rows."""
     target = dataset.target.take(dataset.splits.validated)
     calibration, classifies = blend.calibration(target), bool(target.classes)
-    bases = max((member.bases for member in blend.members), key=len)
-    members = [each.member(blend.weight_of(each)) for each in dict.fromkeys(bases + blend.members)]
+    members = [each.member(blend.weight_of(each)) for each in blend.with_bases()]
     low, high = (SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY) if classifies else _bounds(target)
     manifest = _manifest(dataset, target, calibration.linear(blend.scores()))
     model = Model(
@@ -73,13 +72,15 @@ def _expected(dataset: Dataset, blend: Blend, calibration: Calibration) -> Float
     return as_values(target, calibration.linear(np.clip(blended, *_bounds(target))))
 
 
+def residual_quantiles(errors: Floats) -> tuple[float, ...]:
+    """What conformal intervals are read from."""
+    positions = np.linspace(0, len(errors) - 1, min(len(errors), _RESIDUALS))
+    return tuple(np.sort(np.abs(errors))[positions.round().astype(np.intp)].tolist())
+
+
 def _manifest(dataset: Dataset, target: Target, scores: Floats) -> Manifest:
     rule = choose_rule(target, as_values(target, scores))
-    residuals: tuple[float, ...] = ()
-    if not target.classes and len(target):
-        errors = np.sort(np.abs(scores[:, 0] - target.values))
-        positions = np.linspace(0, len(errors) - 1, min(len(errors), _RESIDUALS))
-        residuals = tuple(errors[positions.round().astype(np.intp)].tolist())
+    residuals = () if target.classes else residual_quantiles(scores[:, 0] - target.values)
     return Manifest(
         task=target.task,
         target=target.name,

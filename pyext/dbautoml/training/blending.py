@@ -37,9 +37,14 @@ class Blend:
             float(self.weights[self.members.index(candidate)]) if candidate in self.members else 0
         )
 
+    def with_bases(self) -> tuple[Candidate, ...]:
+        """The members, after those that a stack among them reads."""
+        bases = max((member.bases for member in self.members), key=len)
+        return tuple(dict.fromkeys(bases + self.members))
+
     def scores(self, rows: Rows | slice = slice(None)) -> Floats:
         pairs = zip(self.members, self.weights, strict=True)
-        return np.sum([weight * member.scores[rows] for member, weight in pairs], axis=0)
+        return np.asarray(sum(weight * member.scores[rows] for member, weight in pairs), np.float64)
 
     def calibration(self, target: Target, rows: Rows | slice = slice(None)) -> Calibration:
         """Averaging softens probabilities; a last slope restores their edge."""

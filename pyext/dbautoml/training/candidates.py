@@ -11,8 +11,9 @@ from dbautoml.scoring.model import Body, Floats, Member, Trees
 from dbautoml.training.calibration import Calibration
 from dbautoml.training.data.dataset import PROBE_ROWS, Dataset
 from dbautoml.training.data.lesson import Matrix
+from dbautoml.training.data.splits import Fold
 from dbautoml.training.decisions import quick_score
-from dbautoml.training.losses import mean_loss
+from dbautoml.training.losses import AnyFloats, mean_loss
 from dbautoml.training.search.space import Params
 
 BASELINE = "baseline"
@@ -36,22 +37,39 @@ class Config:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """Where one model's training ended. With its configuration, this makes the model again."""
+
+    fold: Fold
+    step: int
+    effort: float
+
+
+@dataclass(frozen=True)
 class Bag:
     """The mean of several models' raw outputs, kept as sums."""
 
     bodies: tuple[Body, ...]
-    count: int
+    stops: tuple[Stop, ...]  # one for each model
     offset: Floats
     probe: Floats  # by the libraries' own predictions
+
+    @classmethod
+    def empty(cls, width: int) -> "Bag":
+        return cls((), (), np.zeros(width), np.zeros((PROBE_ROWS, width)))
 
     @classmethod
     def merged(cls, bags: Sequence["Bag"]) -> "Bag":
         return cls(
             tuple(body for bag in bags for body in bag.bodies),
-            sum(bag.count for bag in bags),
+            tuple(stop for bag in bags for stop in bag.stops),
             np.sum([bag.offset for bag in bags], axis=0),
             np.sum([bag.probe for bag in bags], axis=0),
         )
+
+    @property
+    def count(self) -> int:
+        return len(self.stops) or 1
 
     @cached_property
     def latency(self) -> float:
@@ -72,12 +90,12 @@ class Candidate:
     bag: Bag
     calibration: Calibration
     raw: Matrix  # for the validated rows
-    scores: Matrix  # the same, calibrated
+    scores: AnyFloats  # the same, calibrated
     loss: float
     score: float | None = None  # the user's metric
     seconds: float = 0.0
-    steps: int = 0
-    repeats: int = 1
+    # The models behind the out-of-fold predictions. A refit replaces them in `bag`, but not here.
+    folds: tuple[Stop, ...] = ()
     # The members whose outputs it reads, in a stack.
     bases: tuple["Candidate", ...] = ()
 
@@ -86,6 +104,10 @@ class Candidate:
         offset = self.calibration.linear(bag.offset / bag.count)
         link, shift = self.calibration.link, self.calibration.shift
         return Member(self.name, bag.bodies, slope / bag.count, offset, link, weight, shift)
+
+    @property
+    def repeats(self) -> int:
+        return len({stop.fold.repeat for stop in self.folds})
 
     @property
     def probe(self) -> Floats:
@@ -99,7 +121,7 @@ def baseline(dataset: Dataset) -> Candidate:
     calibration = Calibration(1.0, target.mean(), "identity")
     raw = np.zeros((len(validated), width), np.float32)
     scores = calibration.scores(raw, bool(target.classes))
-    bag = Bag((), 1, np.zeros(width), np.zeros((PROBE_ROWS, width)))
+    bag = Bag.empty(width)
     loss = mean_loss(validated, scores) if len(validated) else 0.0
     score = quick_score(validated, scores)
     return Candidate(BASELINE, Config(BASELINE, {}), bag, calibration, raw, scores, loss, score)

@@ -95,6 +95,16 @@ class Trainer:
         """Fit a model small enough for SQL that imitates `blob` on the request's rows."""
         return self._carry_out(Order("distil", request, blob), FitResult, report, poll)
 
+    def replay(
+        self,
+        recipe: str,
+        request: FitRequest,
+        report: Callable[[Progress], None],
+        poll: Callable[[], None],
+    ) -> FitResult:
+        """Repeat a fit's decisions on the same rows. The deadline only bounds a hang."""
+        return self._carry_out(Order("replay", request, recipe=recipe), FitResult, report, poll)
+
     def _carry_out(
         self,
         order: Order,

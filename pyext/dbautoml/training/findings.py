@@ -1,11 +1,12 @@
 """What an analyst would want to be told about the table, and about the score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dbautoml.manifest import Manifest
 from dbautoml.records import FeatureRecord, Finding
+from dbautoml.training.data import columns
 from dbautoml.training.data.reading import Reading
 from dbautoml.training.data.target import Target
 from dbautoml.training.honesty import Verdict
@@ -87,11 +88,13 @@ def score_findings(verdict: Verdict) -> Iterator[Finding]:
         yield Finding("no_better_than_baseline", "warning", None, message)
 
 
-def feature_records(reading: Reading, manifest: Manifest) -> tuple[FeatureRecord, ...]:
+def feature_records(
+    verdicts: Sequence[columns.Verdict], manifest: Manifest
+) -> tuple[FeatureRecord, ...]:
     read = {column.name for column in manifest.columns}
     return tuple(
         FeatureRecord(verdict.name, verdict.type, False, "did not help the model")
         if verdict.column and verdict.name not in read
         else FeatureRecord(verdict.name, verdict.type, verdict.name in read, verdict.reason)
-        for verdict in reading.verdicts
+        for verdict in verdicts
     )

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbautoml.metrics import Outcomes, standard_error
-from dbautoml.records import Score
+from dbautoml.records import HeldOut, Score
 from dbautoml.scoring.model import Floats
 from dbautoml.training.blending import Price, choose_blend
 from dbautoml.training.candidates import Candidate
 from dbautoml.training.data.target import Rows, Target
-from dbautoml.training.decisions import as_values, choose_rule, finite
+from dbautoml.training.decisions import as_values, choose_rule, finite, outcomes_of
+from dbautoml.training.losses import to_logits
 
 _PARTS = 4
 _FEWEST_ROWS = 8
@@ -19,6 +20,8 @@ _BOOTSTRAP_ROWS = 15_000
 _Z_95 = 1.96
 _PERMUTATIONS = 200
 _SMALL_TABLE = 2_000
+_HELD_OUT_ROWS = 10_000
+_HELD_OUT_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,14 @@ class Verdict:
     p_value: float | None = None
 
 
-def judge(target: Target, groups: Rows, model: Outcomes, baseline: Outcomes) -> Verdict:
+def judge(target: Target, groups: Rows, model: Outcomes) -> Verdict:
+    """Scores the outcomes beside always answering the classes' shares, or the mean."""
     metric = target.metric
+    if not len(target):
+        return Verdict(Score(metric.name, None, None, None, None), False)
+    baseline = _constant_guess(target)
     value = metric.measure(model, target.weight) if len(target) >= _FEWEST_ROWS else np.nan
-    base = metric.measure(baseline, target.weight) if len(target) else np.nan
+    base = metric.measure(baseline, target.weight)
     if not np.isfinite(value):
         return Verdict(Score(metric.name, None, None, None, finite(base)), False)
 
@@ -78,6 +85,18 @@ def judge(target: Target, groups: Rows, model: Outcomes, baseline: Outcomes) -> 
     p_value = _permutation_test(target, model, value) if len(target) <= _SMALL_TABLE else None
     beats = sign * (value - base) > _Z_95 * gap_error and (p_value or 0) < 0.025
     return Verdict(score, bool(beats), p_value)
+
+
+def held_out(target: Target, rows: Rows, outcomes: Outcomes) -> HeldOut:
+    size = min(_HELD_OUT_ROWS, _HELD_OUT_VALUES // target.width)
+    kept = np.sort(np.random.default_rng(0).permutation(len(target))[:size])
+    return HeldOut(rows[kept], target.values[kept], outcomes.values[kept], target.weight[kept])
+
+
+def _constant_guess(target: Target) -> Outcomes:
+    guess = to_logits(target.mean()) if target.classes else target.mean()
+    values = as_values(target, np.tile(guess, (len(target), 1)))
+    return outcomes_of(target, values, choose_rule(target, values))
 
 
 def _take(outcomes: Outcomes, rows: Rows) -> Outcomes:

@@ -17,8 +17,10 @@ from dbautoml.training.data.splits import Fold
 from dbautoml.training.data.target import Target
 from dbautoml.training.decisions import describe
 from dbautoml.training.executor import ForkExecutor
+from dbautoml.training.interactions import Interaction
 from dbautoml.training.limits import default_memory, default_threads
 from dbautoml.training.pool import Pool, Run
+from dbautoml.training.portfolio import allowed_algorithms
 from dbautoml.training.request import FitRequest
 from dbautoml.training.serving import Serving
 from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
@@ -47,6 +49,8 @@ class Lab:
         report: Callable[[Progress], None],
     ) -> None:
         self.dataset, self.options, self.clock, self.pool = dataset, options, clock, pool
+        self.algorithms = allowed_algorithms(options, dataset.target)
+        self.interactions: list[Interaction] = []
         self.costs = Costs()
         self.serving = Serving.of(dataset.splits, options, clock.budget)
         self.candidates = [baseline(dataset)]
@@ -96,6 +100,18 @@ class Lab:
     def share(self, fraction: float) -> float:
         """A fraction of the budget, in seconds, if so much is left."""
         return min(fraction * self.clock.budget, self.left())
+
+    def seconds(self, config: Config) -> float:
+        """The expected time for a configuration on the shared folds."""
+        return self.costs.seconds(self.dataset, config, len(self.folds))
+
+    def shrunk(self, config: Config, seconds: float) -> Config | None:
+        """As much of a configuration as fits into so long, and into the time that is left."""
+        seconds = max(min(seconds, 0.8 * self.left()), 1e-3)
+        return self.costs.shrink(self.dataset, config, len(self.folds), seconds)
+
+    def trial(self, config: Config) -> Trial:
+        return Trial(config, self.folds, self.seconds(config))
 
     def reserve(self, seconds: float) -> None:
         self.reserved = seconds
@@ -149,7 +165,9 @@ class Lab:
                 when_over(run)
 
         kill = min(_KILL_AFTER * trial.seconds + 1.5, self.left())
-        return self.pool.start(partial(run_trial, dataset, timed), kill, over)
+        run = self.pool.start(partial(run_trial, dataset, timed), kill, over)
+        run.label = trial.config.algorithm
+        return run
 
     def _learn_from(self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]) -> None:
         outcome, config = run.result, trial.config

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dbautoml.records import Finding
-from dbautoml.scoring.model import Floats, Value
+from dbautoml.scoring.model import Value
 from dbautoml.training.candidates import Config
 from dbautoml.training.data.columns import looks_like_key
 from dbautoml.training.data.dataset import Dataset, Signal
@@ -65,8 +65,7 @@ def _is_missing(dataset: Dataset, signal: Signal, rows: Rows) -> np.ndarray:
 
 
 def _only_filled_for_one_class(target: Target, missing: np.ndarray) -> str | None:
-    filled = target.labels[~missing] if target.classes else ()
-    if not len(filled) or np.ptp(filled):
+    if not target.classes or missing.all() or np.ptp(filled := target.labels[~missing]):
         return None
     share = np.mean(target.labels == filled[0])
     covers = len(filled) / (share * len(target))
@@ -93,10 +92,10 @@ def _explained(target: Target, cells: Rows) -> float:
         return float((agree.mean() - chance) / max(1 - chance, 1e-12))
     # Ranks, so that a long tail cannot hide a copy of the target.
     ordered = np.sort(target.values)
-    ranks: Floats = np.searchsorted(ordered, target.values) * 1.0
+    ranks = np.searchsorted(ordered, target.values).astype(np.float64)
     ranks -= ranks.mean()
     errors = ranks - (np.bincount(cells, ranks)[cells] - ranks) / others
-    return float(1 - errors @ errors / max(ranks @ ranks, 1e-12))
+    return 1 - float(errors @ errors) / max(float(ranks @ ranks), 1e-12)
 
 
 def likely_group(dataset: Dataset) -> Signal | None:

@@ -37,6 +37,8 @@ class Fitted:
 
     curve: Sequence[float]  # each step's validation loss
     at: Callable[[int], Snapshot]
+    # Where time cut the work short: the effort that gives this model with no clock.
+    effort: float | None = None
 
     @classmethod
     def once(cls, snapshot: Snapshot) -> "Fitted":
@@ -75,7 +77,7 @@ class Patience:
         done, best = len(self.curve) - 1, int(np.argmin(self.curve))
         if self._lesson.out_of_time():
             return True
-        if self._lesson.is_refit:
+        if self._lesson.stops_at_steps:
             return done >= self._lesson.steps
         # Gains of under a thousandth are not worth their training and scoring time.
         best = int(np.argmax(np.array(self.curve) <= self.curve[best] * 1.001))

@@ -17,6 +17,7 @@ class Run(Generic[Result]):
     started: float
     kill_at: float
     when_over: Callable[["Run[Result]"], None] | None
+    label: str = ""
     over: bool = False
     seconds: float = 0.0
     result: Result | None = None

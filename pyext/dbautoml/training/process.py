@@ -5,16 +5,31 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from dbautoml.errors import AutoMLError
-from dbautoml.training.request import receive_order
+from dbautoml.records import Progress
+from dbautoml.training import pipeline, planning, replaying
+from dbautoml.training.request import Order, receive_order
 
 
 def _end_with_the_client() -> None:
     """A killed backend runs no clean-up, but its end of our standard input does close."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
+
+
+def _carry_out(order: Order, report: Callable[[Progress], None]) -> object:
+    if order.verb == "plan":
+        return planning.plan(order.request)
+    if order.verb == "replay":
+        return replaying.replay(order.recipe, order.request, report)
+    if order.verb == "distil":
+        from dbautoml.training import distillation  # loads the compiled scorer
+
+        return distillation.distil(order.blob, order.request, report)
+    return pipeline.fit(order.request, report)
 
 
 def main(channel: Connection) -> None:
@@ -24,19 +39,8 @@ def main(channel: Connection) -> None:
     # Trials must not hold the channel open, or the client would not notice our death.
     os.register_at_fork(after_in_child=channel.close)
     warnings.simplefilter("ignore")
-
-    from dbautoml.training import pipeline, planning
-
-    order = receive_order(channel)
     try:
-        if order.verb == "plan":
-            channel.send(planning.plan(order.request))
-        elif order.verb == "distil":
-            from dbautoml.training import distillation
-
-            channel.send(distillation.distil(order.blob, order.request, channel.send))
-        else:
-            channel.send(pipeline.fit(order.request, channel.send))
+        channel.send(_carry_out(receive_order(channel), channel.send))
     except AutoMLError as error:
         channel.send(error)
 

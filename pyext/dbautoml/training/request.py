@@ -29,9 +29,10 @@ class FitRequest:
 
 @dataclass(frozen=True)
 class Order:
-    verb: Literal["fit", "plan", "distil"]
+    verb: Literal["fit", "plan", "distil", "replay"]
     request: FitRequest
     blob: bytes = b""  # the model to distil
+    recipe: str = ""  # the fit to replay
 
 
 def send_order(channel: Connection, order: Order) -> None:

@@ -1,5 +1,6 @@
 """One trial: a configuration fitted on some folds. This is what runs in a child process."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ import numpy as np
 from dbautoml.scoring.model import Floats
 from dbautoml.training import algorithms
 from dbautoml.training.calibration import calibrate
-from dbautoml.training.candidates import Bag, Candidate, Config
+from dbautoml.training.candidates import Bag, Candidate, Config, Stop
 from dbautoml.training.data.dataset import PROBE_ROWS, Dataset, Signal
 from dbautoml.training.data.inputs import choose_signals
 from dbautoml.training.data.lesson import Lesson
@@ -29,8 +30,6 @@ class Trial:
     seconds: float
     # Successive halving: after so many folds, give up if the loss so far is above this.
     cutoffs: Mapping[int, float] = field(default_factory=dict)
-    # For a refit, which has no validation rows: the step at which its folds were best.
-    steps: int = 0
     most_latency: float | None = None
     # Only the loss is wanted, not the models.
     scouting: bool = False
@@ -43,6 +42,12 @@ class Outcome:
     ran_out_of_time: bool
 
 
+@dataclass(frozen=True)
+class _Model:
+    stop: Stop
+    snapshot: Snapshot
+
+
 def signals_for(dataset: Dataset, config: Config) -> list[Signal]:
     """What the configuration is given, before any choice of columns."""
     view = algorithms.load(config.algorithm).view
@@ -50,68 +55,69 @@ def signals_for(dataset: Dataset, config: Config) -> list[Signal]:
 
 
 def run_trial(dataset: Dataset, trial: Trial) -> Outcome:
-    deadline = time.monotonic() + trial.seconds
-    fit = algorithms.load(trial.config.algorithm).fit
+    config, deadline = trial.config, time.monotonic() + trial.seconds
     fits: list[Fitted] = []
     losses: dict[int, float] = {}
     step, late = 0, False
-    for fold in trial.folds:
-        seconds = (deadline - time.monotonic()) / (len(trial.folds) - len(fits))
-        lesson = _lesson(dataset, trial, fold, seconds, step)
-        fits.append(fit(lesson, trial.config.params))
+    for done, fold in enumerate(trial.folds, start=1):
+        share = (deadline - time.monotonic()) / (len(trial.folds) - len(fits))
+        lesson = _lesson(dataset, config, Stop(fold, step, config.effort), share)
+        fits.append(algorithms.load(config.algorithm).fit(lesson, config.params))
         step, late = _best_step(fits), late or lesson.out_of_time()
-        if len(fits) in trial.cutoffs and len(fits) < len(trial.folds):
-            losses[len(fits)] = _assess(dataset, trial, _snapshots(fits, step)).loss
-            if losses[len(fits)] > trial.cutoffs[len(fits)]:
+        is_last = done == len(trial.folds)
+        if trial.scouting if is_last else done in trial.cutoffs:
+            losses[done] = _assess(dataset, config, _models(trial, fits, step)).loss
+            if is_last or losses[done] > trial.cutoffs[done]:
                 return Outcome(losses, None, late)
-    if trial.scouting:
-        return Outcome(
-            {len(fits): _assess(dataset, trial, _snapshots(fits, step)).loss}, None, late
-        )
-    step, bag = _within_latency(fits, step, trial.most_latency, dataset.target.width)
-    candidate = replace(_assess(dataset, trial, _snapshots(fits, step)), bag=bag, steps=step)
-    if len(candidate.scores) == len(rows := dataset.splits.validated):
-        candidate = replace(
-            candidate, score=quick_score(dataset.target.take(rows), candidate.scores)
-        )
+    candidate = _candidate(dataset, config, _models(trial, fits, step))
+    latency = candidate.bag.latency / candidate.bag.count
+    if trial.most_latency is not None and latency > trial.most_latency:
+        # A boosted model's scoring time grows with its steps, so an earlier one may fit the limit.
+        earlier = max(int((step + 1) * trial.most_latency / latency) - 1, 0)
+        smaller = _candidate(dataset, config, _models(trial, fits, earlier))
+        candidate = min(candidate, smaller, key=lambda each: each.bag.latency)
     return Outcome(losses | {len(fits): candidate.loss}, candidate, late)
 
 
-def run_refit(dataset: Dataset, trial: Trial) -> Bag:
-    lesson = _lesson(dataset, trial, trial.folds[0], trial.seconds, trial.steps)
-    fitted = algorithms.load(trial.config.algorithm).fit(lesson, trial.config.params)
-    if lesson.out_of_time():
-        raise TimeoutError("there was no time to finish it")
-    return _bag(_snapshots([fitted], trial.steps), dataset.target.width)
+def run_again(dataset: Dataset, config: Config, stops: Sequence[Stop]) -> Candidate:
+    """The very models that a trial of these folds ended with."""
+    return _candidate(dataset, config, [_fit_to(dataset, config, stop) for stop in stops])
 
 
-def assess(dataset: Dataset, config: Config, rows: Rows, raw: Floats, bag: Bag) -> Candidate:
-    """Calibrates the out-of-fold outputs of some rows, and measures their loss."""
-    if not np.isfinite(raw).all():
-        raise ArithmeticError("it predicted values that are not finite")
-    target = dataset.target.take(rows)
-    probabilities = algorithms.load(config.algorithm).gives_probabilities
-    calibration = calibrate(target, raw, _scale(dataset, config), probabilities)
-    scores = calibration.scores(raw, bool(target.classes))
-    kept = scores.astype(np.float32) if target.classes else scores
-    return Candidate(
-        "", config, bag, calibration, raw.astype(np.float32), kept, mean_loss(target, scores)
-    )
+def run_refit(dataset: Dataset, config: Config, stop: Stop) -> Bag:
+    return _bag([_fit_to(dataset, config, stop)])
+
+
+def merge(dataset: Dataset, old: Candidate, new: Candidate) -> Candidate:
+    """One candidate from two runs of a configuration on different folds."""
+    raw = (old.raw.astype(np.float64) * old.repeats + new.raw) / (old.repeats + 1)
+    merged = _calibrated(dataset, old.config, dataset.splits.validated, raw)
+    bag = Bag.merged([old.bag, new.bag])
+    merged = replace(merged, name=old.name, seconds=old.seconds, bag=bag, folds=bag.stops)
+    return _scored(dataset, merged)
 
 
 def _scale(dataset: Dataset, config: Config) -> TargetScale:
     return TargetScale.of(dataset.target, config.params.get("log_target", False))
 
 
-def _lesson(dataset: Dataset, trial: Trial, fold: Fold, seconds: float, steps: int) -> Lesson:
-    config, deadline = trial.config, time.monotonic() + seconds
+def _lesson(dataset: Dataset, config: Config, stop: Stop, seconds: float) -> Lesson:
+    fold, deadline = stop.fold, time.monotonic() + seconds
     signals = signals_for(dataset, config)
     if (keep := config.params.get("keep", 1.0)) < 1:
         columns = best_columns(dataset, fold, config.params.get("ranker", "anova"), keep)
         signals = [signal for signal in signals if signal.columns <= columns]
     seed = (dataset.splits.seed + 1000 * fold.repeat + (fold.number or 0)) % 2**31
     scale = _scale(dataset, config)
-    return Lesson(dataset, fold, signals, config.rows, scale, seed, config.effort, deadline, steps)
+    return Lesson(
+        dataset, fold, signals, config.rows, scale, seed, stop.effort, deadline, stop.step
+    )
+
+
+def _fit_to(dataset: Dataset, config: Config, stop: Stop) -> _Model:
+    lesson = replace(_lesson(dataset, config, stop, math.inf), stops_at_steps=True)
+    fitted = algorithms.load(config.algorithm).fit(lesson, config.params)
+    return _Model(stop, fitted.at(min(stop.step, len(fitted.curve) - 1)))
 
 
 def _best_step(fits: Sequence[Fitted]) -> int:
@@ -122,39 +128,49 @@ def _best_step(fits: Sequence[Fitted]) -> int:
     return int(np.argmax(pooled <= pooled.min() * 1.0003))
 
 
-def _snapshots(fits: Sequence[Fitted], step: int) -> list[Snapshot]:
-    return [fit.at(min(step, len(fit.curve) - 1)) for fit in fits]
+def _models(trial: Trial, fits: Sequence[Fitted], step: int) -> list[_Model]:
+    stops = [
+        Stop(fold, min(step, len(fit.curve) - 1), fit.effort or trial.config.effort)
+        for fold, fit in zip(trial.folds, fits, strict=False)
+    ]
+    return [_Model(stop, fit.at(stop.step)) for stop, fit in zip(stops, fits, strict=True)]
 
 
-def _assess(dataset: Dataset, trial: Trial, snapshots: Sequence[Snapshot]) -> Candidate:
-    folds = trial.folds[: len(snapshots)]
-    rows = np.concatenate([dataset.splits.valid_rows(fold) for fold in folds])
-    raw = np.vstack([snapshot.held[:-PROBE_ROWS] for snapshot in snapshots], dtype=np.float64)
+def _candidate(dataset: Dataset, config: Config, models: Sequence[_Model]) -> Candidate:
+    bag = _bag(models)
+    return _scored(dataset, replace(_assess(dataset, config, models), bag=bag, folds=bag.stops))
+
+
+def _scored(dataset: Dataset, candidate: Candidate) -> Candidate:
+    target = dataset.target.take(dataset.splits.validated)
+    return replace(candidate, score=quick_score(target, candidate.scores))
+
+
+def _assess(dataset: Dataset, config: Config, models: Sequence[_Model]) -> Candidate:
+    rows = np.concatenate([dataset.splits.valid_rows(model.stop.fold) for model in models])
+    raw = np.vstack([model.snapshot.held[:-PROBE_ROWS] for model in models], dtype=np.float64)
     order = np.argsort(rows)
-    return assess(dataset, trial.config, rows[order], raw[order], Bag((), 1, raw[0], raw[:0]))
+    return _calibrated(dataset, config, rows[order], raw[order])
 
 
-def _bag(snapshots: Sequence[Snapshot], width: int) -> Bag:
-    return Bag.merged(
-        [
-            Bag(
-                tuple(snapshot.bodies()),
-                1,
-                np.zeros(width) + snapshot.offset,
-                snapshot.held[-PROBE_ROWS:].astype(np.float64),
-            )
-            for snapshot in snapshots
-        ]
+def _calibrated(dataset: Dataset, config: Config, rows: Rows, raw: Floats) -> Candidate:
+    """A candidate, as yet without models, from the out-of-fold outputs of some rows."""
+    if not np.isfinite(raw).all():
+        raise ArithmeticError("it predicted values that are not finite")
+    target = dataset.target.take(rows)
+    probabilities = algorithms.load(config.algorithm).gives_probabilities
+    calibration = calibrate(target, raw, _scale(dataset, config), probabilities)
+    scores = calibration.scores(raw, bool(target.classes))
+    kept, loss = scores.astype(np.float32) if target.classes else scores, mean_loss(target, scores)
+    return Candidate(
+        "", config, Bag.empty(target.width), calibration, raw.astype(np.float32), kept, loss
     )
 
 
-def _within_latency(
-    fits: Sequence[Fitted], step: int, most: float | None, width: int
-) -> tuple[int, Bag]:
-    """Goes back to an earlier step where that brings one model under the limit."""
-    bag = _bag(_snapshots(fits, step), width)
-    if most is None or bag.latency / bag.count <= most:
-        return step, bag
-    earlier = max(int((step + 1) * most / (bag.latency / bag.count)) - 1, 0)
-    smaller = _bag(_snapshots(fits, earlier), width)
-    return (earlier, smaller) if smaller.latency < bag.latency else (step, bag)
+def _bag(models: Sequence[_Model]) -> Bag:
+    bags = []
+    for model in models:
+        probe = model.snapshot.held[-PROBE_ROWS:].astype(np.float64)
+        offset = np.zeros(probe.shape[1]) + model.snapshot.offset
+        bags.append(Bag(tuple(model.snapshot.bodies()), (model.stop,), offset, probe))
+    return Bag.merged(bags)

@@ -8,12 +8,20 @@ import numpy as np
 from dbautoml.scoring.model import Dense, Floats
 from dbautoml.training.data.inputs import INPUTS, SCALINGS, Scaling
 from dbautoml.training.data.lesson import Lesson
+from dbautoml.training.losses import AnyFloats
 from dbautoml.training.search.space import Choice, Params, Range, Space
 
 _SAMPLE = 2_000
 
-GEOMETRY_PROXY = {"scaling": "log", "inputs": "encoded", "variance": 1.0, "keep": 1.0}
+GEOMETRY_PROXY: Params = {
+    "ramps": 0,
+    "scaling": "log",
+    "inputs": "encoded",
+    "variance": 1.0,
+    "keep": 1.0,
+}
 GEOMETRY_SPACE: Space = {
+    "ramps": Choice((0, 6, 16)),
     "scaling": Choice(SCALINGS),
     "inputs": Choice(INPUTS),
     "variance": Choice((1.0, 0.95, 0.8)),
@@ -32,7 +40,7 @@ class Points:
     @classmethod
     def of(cls, lesson: Lesson, params: Params) -> "Points":
         """With a `variance` under 1, on the principal components that hold that share of it."""
-        design = lesson.design(Scaling(params["scaling"]))
+        design = lesson.design(Scaling(params["scaling"], params["ramps"]))
         points = cls(design.train.astype(np.float64), design.held.astype(np.float64), design.recipe)
         if params["variance"] == 1:
             return points.project(np.eye(points.train.shape[1]))
@@ -60,7 +68,7 @@ def leading_axes(scatter: Floats, share: float) -> tuple[Floats, Floats]:
     return values[:count], vectors[:, :count]
 
 
-def squared_distances(rows: Floats, centres: Floats) -> Floats:
+def squared_distances(rows: AnyFloats, centres: AnyFloats) -> AnyFloats:
     squares = rows @ (-2 * centres.T)
     squares += np.square(rows).sum(axis=1)[:, None]
     squares += np.square(centres).sum(axis=1)
@@ -68,15 +76,11 @@ def squared_distances(rows: Floats, centres: Floats) -> Floats:
 
 
 def similarities(
-    rows: Floats, centres: Floats, shape: Literal["gaussian", "laplace"], gamma: float
-) -> Floats:
-    result = np.empty((len(rows), len(centres)), rows.dtype)
+    rows: AnyFloats, centres: AnyFloats, shape: Literal["gaussian", "laplace"], gamma: float
+) -> AnyFloats:
+    result = squared_distances(rows, centres)
     # Blocks that stay in the cache through all the passes over them.
     step = max(16, 40_000 // len(centres))
-    for start in range(0, len(rows), step * 8):
-        result[start : start + step * 8] = squared_distances(
-            rows[start : start + step * 8], centres
-        )
     for start in range(0, len(rows), step):
         block = result[start : start + step]
         block *= gamma

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ def read_trees(estimators: Sequence[Any], values: Sequence[Floats], binned: Binn
     left = np.concatenate([tree.children_left for tree in trees])
     right = np.concatenate([tree.children_right for tree in trees])
     splits = left >= 0
-    renumbered = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits)).astype(np.int32)
+    renumbered = np.where(
+        splits, np.cumsum(splits) - 1, -np.cumsum(~splits, dtype=np.int64)
+    ).astype(np.int32)
     start = np.repeat(starts, sizes)[splits]
     inputs = np.concatenate([tree.feature for tree in trees])[splits]
     cuts = np.concatenate([tree.threshold for tree in trees])[splits]
@@ -79,7 +82,8 @@ def _fit_forest(kind: type, lesson: Lesson, params: Params) -> Fitted:
         forest.set_params(n_estimators=trees).fit(binned.train, lesson.train.values, weight)
         if lesson.out_of_time():
             break
-    return averaged(forest, forest.estimators_, binned, lesson)
+    fitted = averaged(forest, forest.estimators_, binned, lesson)
+    return replace(fitted, effort=len(forest.estimators_) / _TREES)
 
 
 def forest_algorithm(

@@ -46,7 +46,7 @@ def _node_predictions(tree: Any, lesson: Lesson) -> Floats:
 def _votes(predictions: Floats, lesson: Lesson) -> Floats:
     if lesson.width == 1:
         return predictions[:, None]
-    return (predictions[:, None] == np.arange(lesson.width)).astype(np.float64)
+    return np.asarray(predictions[:, None] == np.arange(lesson.width), np.float64)
 
 
 def seconds(shape: Shape, params: Params) -> float:

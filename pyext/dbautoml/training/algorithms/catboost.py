@@ -23,7 +23,7 @@ class _Stopper:
         self.patience = Patience(lesson, steps=3)
 
     def after_iteration(self, info: Any) -> bool:
-        if info.iteration % _ROUNDS_PER_STEP:
+        if info.iteration == 1 or (info.iteration - 1) % _ROUNDS_PER_STEP:
             return True
         losses = next(iter(info.metrics.get("validation", {}).values()), [0.0])
         return not self.patience.should_stop(losses[-1])
@@ -40,7 +40,7 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     model.fit(train, eval_set=held, callbacks=[stopper])
 
     def at(step: int) -> Snapshot:
-        trees = min((step + 1) * _ROUNDS_PER_STEP, model.tree_count_)
+        trees = min((step + 1) * _ROUNDS_PER_STEP + 1, model.tree_count_)
         raw = model.predict(binned.held, "RawFormulaVal", ntree_end=trees, thread_count=1)
         return Snapshot(
             raw.reshape(len(binned.held), -1),
@@ -65,7 +65,10 @@ def _settings(lesson: Lesson, params: Params) -> dict[str, Any]:
         "boosting_type": "Plain",
         "bootstrap_type": "No",
         "leaf_estimation_iterations": 1,
+        "score_function": params["split_score"],
         "use_best_model": False,
+        # Each round copies the losses so far for the callback, so keep them few.
+        "metric_period": _ROUNDS_PER_STEP,
         "thread_count": 1,
         "random_seed": lesson.seed,
         "allow_writing_files": False,
@@ -105,13 +108,15 @@ def seconds(shape: Shape, params: Params) -> float:
 ALGORITHM = Algorithm(
     view="bins",
     proxy={
-        "rate": 0.08, "depth": 6, "l2": 3.0, "column_share": 0.5, "noise": 1.0, "inputs": "rich",
+        "rate": 0.08, "depth": 6, "l2": 3.0, "column_share": 0.5, "noise": 1.0,
+        "split_score": "Cosine", "inputs": "rich",
     },
     space={
         "depth": Range(3, 8, integer=True),
         "inputs": Choice(INPUTS),
         "l2": Range(0.1, 30, log=True),
         "noise": Range(0.1, 10, log=True),
+        "split_score": Choice(("Cosine", "L2")),
         "column_share": Range(0.2, 1.0),
     },
     fit=fit,

@@ -20,12 +20,15 @@ from dbautoml.training.algorithms._geometry import (
 )
 from dbautoml.training.data.lesson import Lesson
 from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapshot
+from dbautoml.training.losses import AnyFloats
 from dbautoml.training.search.space import Choice, Params, Range
 
 _STEPS = 4
 _SAMPLE = 1_200
 _MOST_ROWS = 40_000
 _BLOCK = 2_000
+_RIDGE_ROWS = 350
+_RIDGES = tuple(np.geomspace(0.002, 20, 13).tolist())
 
 
 def fit(lesson: Lesson, params: Params) -> Fitted:
@@ -36,28 +39,32 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     patience = Patience(lesson, steps=1)
     sample = _spread_sample(lesson, wanted, round(_SAMPLE * lesson.effort ** (1 / 3)))
     checked = lesson.valid.matrix()[:_BLOCK] - offset
-    while params["stretch"] != "none":
+    ridges: list[float] = []
+    while True:
         centres, rows = steps[-1].train[sample], steps[-1].held[: len(checked)]
-        coefficients = _solve(centres, wanted[sample], np.ones(len(centres)), params)
+        ridges.append(_choose_ridge(centres, wanted[sample], params))
+        coefficients = _solve(centres, wanted[sample], np.full(len(sample), ridges[-1]), params)
         errors = _similar(rows, centres, params) @ coefficients - checked
         loss = np.square(errors).sum() / max(len(errors), 1)
-        if patience.should_stop(loss) or len(steps) == _STEPS:
+        if patience.should_stop(loss) or len(steps) == (
+            1 if params["stretch"] == "none" else _STEPS
+        ):
             break
         steps.append(steps[-1].project(_stretch(centres, coefficients, params)))
 
     @cache
     def at(step: int) -> Snapshot:
         points = steps[step]
-        centres, coefficients = _fit_all(points.train, wanted, lesson, params)
+        centres, coefficients = _fit_all(points.train, wanted, ridges[step], lesson, params)
         blocks = np.split(points.held, range(_BLOCK, len(points.held), _BLOCK))
         held = np.vstack([_similar(block, centres, params) @ coefficients for block in blocks])
         body = Kernel(points.recipe, params["shape"], params["gamma"], centres, coefficients)
         return Snapshot(held + offset, lambda: [body], offset)
 
-    return Fitted(patience.curve or [0.0], at)
+    return Fitted(patience.curve, at)
 
 
-def _similar(rows: Floats, centres: Floats, params: Params) -> Floats:
+def _similar(rows: AnyFloats, centres: AnyFloats, params: Params) -> AnyFloats:
     return similarities(rows, centres, params["shape"], params["gamma"])
 
 
@@ -68,26 +75,40 @@ def _spread_sample(lesson: Lesson, wanted: Floats, size: int) -> np.ndarray:
     return np.sort(np.argsort(generator.exponential(size=len(wanted)) / (chance + 1e-9))[:size])
 
 
-def _solve(points: Floats, wanted: Floats, weight: Floats, params: Params) -> Floats:
+def _choose_ridge(points: Floats, wanted: Floats, params: Params) -> float:
+    """By leave-one-out error on a few rows, where one decomposition serves every choice."""
+    few = slice(None, None, len(points) // _RIDGE_ROWS + 1)
+    values, vectors = np.linalg.eigh(_similar(points[few], points[few], params))
+    rotated, squares = vectors.T @ wanted[few], np.square(vectors)
+
+    def error(ridge: float) -> float:
+        inverse = 1 / (np.maximum(values, 0) + ridge)
+        residuals = vectors @ (rotated * inverse[:, None]) / (squares @ inverse)[:, None]
+        return float(np.square(residuals).sum())
+
+    return float(min(_RIDGES, key=error) * params["ridge"])
+
+
+def _solve(points: Floats, wanted: Floats, ridges: Floats, params: Params) -> Floats:
     # The Laplace kernel is conditioned well enough for single precision, which is twice as quick.
-    single = params["shape"] == "laplace" and params["ridge"] >= 1e-3
-    narrowed = points.astype(np.float32 if single else np.float64)
+    single = params["shape"] == "laplace" and ridges.min() >= 1e-3
+    narrowed: AnyFloats = points.astype(np.float32) if single else points
     gram = _similar(narrowed, narrowed, params)
-    gram[np.diag_indices_from(gram)] += params["ridge"] / weight
+    gram[np.diag_indices_from(gram)] += ridges
     factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     return np.asarray(cho_solve(factor, wanted.astype(gram.dtype), check_finite=False), np.float64)
 
 
 def _fit_all(
-    points: Floats, wanted: Floats, lesson: Lesson, params: Params
+    points: Floats, wanted: Floats, ridge: float, lesson: Lesson, params: Params
 ) -> tuple[Floats, Floats]:
     """Every row is a centre where that is affordable; otherwise a sample is, after Nyström."""
     weight = lesson.train.weight
     if len(points) <= _exact_rows(lesson.effort) * (1.25 if lesson.is_refit else 1):
-        return points, _solve(points, wanted, weight, params)
+        return points, _solve(points, wanted, ridge / weight, params)
     centres = points[_spread_sample(lesson, wanted, round(_centres(lesson.effort)))]
     centres = np.unique(centres, axis=0)
-    gram = params["ridge"] * _similar(centres, centres, params)
+    gram = ridge * _similar(centres, centres, params)
     moments = np.zeros((len(centres), wanted.shape[1]))
     for start in range(0, len(points), _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -140,11 +161,11 @@ def seconds(shape: Shape, params: Params) -> float:
 ALGORITHM = Algorithm(
     view="dense",
     proxy={
-        "shape": "laplace", "gamma": 0.3, "ridge": 0.02, "stretch": "columns", "power": 0.3,
-        **GEOMETRY_PROXY,
+        "shape": "laplace", "gamma": 0.1, "ridge": 0.7, "stretch": "columns", "power": 0.2,
+        **GEOMETRY_PROXY, "ramps": 12,
     },
     space={
-        "ridge": Range(0.001, 3.0, log=True),
+        "ridge": Range(0.05, 5.0, log=True),
         "stretch": Choice(("columns", "directions", "none")),
         "gamma": Range(0.02, 20.0, log=True),
         "shape": Choice(("laplace", "gaussian")),

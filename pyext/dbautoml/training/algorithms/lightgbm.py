@@ -28,6 +28,7 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     held = train.create_valid(binned.held, np.zeros(len(binned.held)), init_score=start.held)
     booster.add_valid(held, "held")
     outputs: list[Floats] = []
+    rounds: list[int] = []
 
     def keep(predictions: Floats, _: lightgbm.Dataset) -> tuple[str, float, bool]:
         columns = predictions.reshape(len(binned.held), -1)
@@ -39,14 +40,15 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
         for _ in range(_ROUNDS_PER_STEP):
             booster.update()
         booster.eval_valid(keep)
+        rounds.append(booster.current_iteration())  # a round that finds no split adds no tree
         if patience.should_stop(lesson.loss(outputs[-1])):
             break
     booster.free_dataset()
 
     def at(step: int) -> Snapshot:
         def bodies() -> list[Body]:
-            text = booster.model_to_string(num_iteration=(step + 1) * _ROUNDS_PER_STEP)
-            return [*start.bodies, _read_trees(text, binned, lesson.width)]
+            text = booster.model_to_string(num_iteration=rounds[step])
+            return [*start.bodies, read_trees(text, binned, lesson.width)]
 
         return Snapshot(outputs[step], bodies, start.offset)
 
@@ -88,6 +90,7 @@ def _settings(lesson: Lesson, params: Params) -> dict[str, Any]:
         "bagging_fraction": params["row_share"],
         "bagging_freq": 1,
         "lambda_l2": params["l2"],
+        "feature_fraction_bynode": params["node_share"],
         "extra_trees": params["random_cuts"],
         "min_sum_hessian_in_leaf": 1e-5,
         "max_delta_step": 8.0 if lesson.classifies else 0.0,
@@ -104,7 +107,7 @@ def _settings(lesson: Lesson, params: Params) -> dict[str, Any]:
     }
 
 
-def _read_trees(text: str, binned: Binned, width: int) -> Trees:
+def read_trees(text: str, binned: Binned, width: int) -> Trees:
     """From LightGBM's text format, which is many times quicker to get than its JSON."""
 
     def numbers(key: str) -> Floats:
@@ -146,8 +149,8 @@ ALGORITHM = Algorithm(
     view="bins",
     proxy={
         "rate": 0.06, "leaves": 32, "leaf_rows": 15, "column_share": 0.45, "row_share": 0.85,
-        "l2": 1.0, "random_cuts": False, "fine_bins": False, "linear_start": False,
-        "inputs": "rich",
+        "l2": 1.0, "node_share": 1.0, "random_cuts": False, "fine_bins": False,
+        "linear_start": False, "inputs": "rich",
     },
     space={
         "leaves": Range(4, 128, log=True, integer=True),
@@ -157,6 +160,7 @@ ALGORITHM = Algorithm(
         "inputs": Choice(INPUTS),
         "l2": Range(0.001, 50, log=True),
         "linear_start": Choice((False, True)),
+        "node_share": Range(0.2, 1.0),
         "row_share": Range(0.5, 1.0),
         "fine_bins": Choice((False, True)),
     },

@@ -17,6 +17,7 @@ from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapsh
 from dbautoml.training.losses import logistic, to_logits
 from dbautoml.training.search.space import Choice, Params, Range
 
+_WARM_UP = 50
 _CHECKPOINTS = 16
 _ONE_HOT_LEVELS = 16
 # Rarer levels share one embedding, since a few rows cannot teach their own.
@@ -72,7 +73,8 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
 
     checkpoints: list[tuple[Weights, Matrix]] = []
     patience = Patience(lesson, steps=4)
-    for average in _train(network, design.train, codes, lesson, params):
+    training = _Training(network, lesson, params)
+    for average in training.run(design.train, codes):
         weights = Weights.zeros(sizes, int(categories.starts[-1]))
         weights.flat[:] = average
         checkpoints.append((weights, weights.predict(design.held, held_codes)))
@@ -83,36 +85,47 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
         weights, held = checkpoints[step]
         return Snapshot(held, lambda: [_body(weights, design.recipe, categories)])
 
-    return Fitted(patience.curve, at)
+    return Fitted(patience.curve, at, training.effort)
 
 
-def _train(
-    network: Perceptron, numbers: Matrix, codes: NDArray[np.intp], lesson: Lesson, params: Params
-) -> Iterator[Matrix]:
-    """Yields a moving average of the weights at each checkpoint."""
-    wanted = lesson.train.matrix().astype(np.float32)
-    weight = lesson.train.weight.astype(np.float32)[:, None]
-    updates = _updates(len(numbers), params) * lesson.effort
-    optimiser, average = _optimiser(network, params), network.weights.flat.copy()
-    started, checkpoint = time.monotonic(), 1
-    for update, rows in enumerate(_batches(len(numbers), lesson.seed), start=1):
-        # When time runs short the schedule speeds up, so that the rate still ends near zero.
-        by_clock = (time.monotonic() - started) / max(0.95 * (lesson.deadline - started), 1e-3)
-        progress = min(max(update / updates, by_clock), 1.0)
-        output = network.forward(numbers[rows], codes[rows])
-        error = (logistic(output) if lesson.classifies else output) - wanted[rows]
+class _Training:
+    def __init__(self, network: Perceptron, lesson: Lesson, params: Params) -> None:
+        self.effort = lesson.effort
+        self._network, self._lesson = network, lesson
+        self._optimiser = _optimiser(network, params)
+        self._updates = _updates(len(lesson.train), params)
+        self._batches = _batches(len(lesson.train), lesson.seed)
+        self._wanted = lesson.train.matrix().astype(np.float32)
+        self._weight = lesson.train.weight.astype(np.float32)[:, None]
+
+    def run(self, numbers: Matrix, codes: NDArray[np.intp]) -> Iterator[Matrix]:
+        """Yields a moving average of the weights at each checkpoint."""
+        started = time.monotonic()
+        for update in range(_WARM_UP):
+            self._update(numbers, codes, (update + 1) / _WARM_UP)
+        # A shorter schedule, which ends at a low rate, beats a long one that time cuts off.
+        now = time.monotonic()
+        affordable = 0.9 * (self._lesson.deadline - now) / (now - started) * _WARM_UP
+        self.effort = min(self.effort, max(affordable / self._updates, 0.02))
+        length = math.ceil(self._updates * self.effort / _CHECKPOINTS)
+        average = self._network.weights.flat.copy()
+        for update in range(1, length * _CHECKPOINTS + 1):
+            self._update(
+                numbers, codes, math.cos(math.pi / 2 * update / length / _CHECKPOINTS) ** 2
+            )
+            if update % 4 == 0:
+                average += (self._network.weights.flat - average) * min(1.0, 4 / (0.1 * update + 1))
+            if update % length == 0:
+                yield average
+
+    def _update(self, numbers: Matrix, codes: NDArray[np.intp], rate: float) -> None:
+        rows, lesson = next(self._batches), self._lesson
+        output = self._network.forward(numbers[rows], codes[rows])
+        error = (logistic(output) if lesson.classifies else output) - self._wanted[rows]
         if lesson.train.metric.name == "mae":
             error = np.clip(error * 10, -1, 1)
-        network.backward(error * weight[rows], codes[rows])
-        rate = min(progress * 20, 1.0) * (1 + math.cos(math.pi * progress)) / 2
-        optimiser.step(network.gradients.flat, rate)
-        if update % 4 == 0:
-            average += (network.weights.flat - average) * min(1.0, 4 / (0.1 * update + 1))
-        if progress >= checkpoint / _CHECKPOINTS:
-            yield average
-            if checkpoint == _CHECKPOINTS:
-                return
-            checkpoint += 1
+        self._network.backward(error * self._weight[rows], codes[rows])
+        self._optimiser.step(self._network.gradients.flat, rate)
 
 
 def _optimiser(network: Perceptron, params: Params) -> AdamW:
@@ -159,12 +172,12 @@ def seconds(shape: Shape, params: Params) -> float:
 ALGORITHM = Algorithm(
     view="dense",
     proxy={
-        "rate": 0.008, "width": 96, "depth": 2, "dropout": 0.1, "decay": 0.05, "length": 1.0,
-        "ramps": 0, "scaling": "robust", "inputs": "rich", "keep": 1.0,
+        "rate": 0.01, "width": 96, "depth": 2, "dropout": 0.05, "decay": 1.0, "length": 1.5,
+        "ramps": 16, "scaling": "robust", "inputs": "rich", "keep": 1.0,
     },
     space={
-        "ramps": Choice((0, 4, 16)),
-        "decay": Range(0.003, 2.0, log=True),
+        "ramps": Choice((0, 6, 16, 32)),
+        "decay": Range(0.03, 6.0, log=True),
         "rate": Range(0.001, 0.03, log=True),
         "dropout": Range(0.0, 0.4),
         "depth": Choice((1, 2, 3)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ SCALINGS = ("standard", "robust", "log")
 # Standard scores are cut off here, so that one absurd value cannot decide a prediction.
 _HARD_LIMIT = 30.0
 _SOFTNESS = 1 / 9
-_MOST_RAMPS = 400
+_MOST_RAMPS = 500
 
 
 def choose_signals(signals: Sequence[Signal], view: View, inputs: str) -> list[Signal]:
@@ -88,7 +89,7 @@ def _entries(signal: Signal, kind: str, ramps: int) -> Iterator[_Entry]:
         yield _Entry(scaled.feature, median, 0.0, 0.0, missing=1.0)
     if ramps > 1 and signal.role == "number" and len(signal.edges) > 3:
         knots = np.unique(signal.summary.quantiles[np.linspace(0, 32, ramps + 1).astype(np.intp)])
-        for start, end in zip(knots[:-1], knots[1:], strict=True):
+        for start, end in pairwise(knots):
             # A missing value sits where the median would.
             at_median = 0.5 if end <= signal.summary.quantiles[16] else -0.5
             yield _Entry(signal.feature, (start + end) / 2, 1 / (end - start), 0.5, 0, at_median)

@@ -62,8 +62,10 @@ class Lesson:
     # Scales the work: fewer or more rounds, epochs, trees or centres than usual.
     effort: float = 1.0
     deadline: float = float("inf")
-    # Earlier folds were best at this step, so get at least this far. A refit stops there.
+    # Earlier folds were best at this step, so get at least this far.
     steps: int = 0
+    # In a refit or a replay: and no further.
+    stops_at_steps: bool = False
 
     @property
     def width(self) -> int:

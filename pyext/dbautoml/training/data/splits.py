@@ -64,7 +64,11 @@ class Splits:
     def train_rows(self, fold: Fold, most: int | None = None) -> Rows:
         """The fold's training rows, or a stratified sample of them."""
         rows = self.order[~self.is_held(fold)[self.order]]
-        return np.sort(rows[:most])
+        if most is None or most >= len(rows):
+            return np.sort(rows)
+        # The fold may hold out the row that put a rare class at the front.
+        first_of_each = np.unique(self.target.strata[rows].astype(np.int16), return_index=True)[1]
+        return np.sort(rows[np.union1d(np.arange(most), first_of_each)])
 
     def valid_rows(self, fold: Fold) -> Rows:
         return np.flatnonzero(self.is_held(fold))
@@ -129,11 +133,12 @@ def group_copies(columns: Sequence[ReadColumn], rows: int) -> Rows:
     shows how many matches chance alone makes.
     """
     generator = np.random.default_rng(0)
+    shuffle = generator.permutation(rows)
     actual, by_chance = np.zeros(rows, np.uint64), np.zeros(rows, np.uint64)
     for column in columns:
         bits = as_codes(column) if isinstance(column, pa.Array) else np.ascontiguousarray(column)
         actual = _mix(actual, bits.view(np.uint64))
-        by_chance = _mix(by_chance, np.roll(bits.view(np.uint64), generator.integers(rows)))
+        by_chance = _mix(by_chance, bits.view(np.uint64)[np.roll(shuffle, generator.integers(rows))])
     _, groups, sizes = np.unique(actual, return_inverse=True, return_counts=True)
     if len(np.unique(by_chance)) < 0.8 * rows:
         return np.arange(rows)

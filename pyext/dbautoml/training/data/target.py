@@ -63,7 +63,7 @@ class Target:
     def matrix(self) -> Floats:
         """What a perfect member would output, as (rows, width)."""
         if self.task == "multiclass":
-            return (self.labels[:, None] == np.arange(self.width)).astype(np.float64)
+            return np.asarray(self.labels[:, None] == np.arange(self.width), np.float64)
         return self.values[:, None]
 
     def mean(self) -> Floats:
@@ -100,6 +100,7 @@ def read_target(request: FitRequest) -> tuple[Target, Rows]:
 
     kept = array.take(rows)
     task = _choose_task(name, kept, None if numbers is None else numbers[rows], options)
+    classes: tuple[str, ...]
     if task == "regression":
         if numbers is None:
             raise DataError(f'Regression needs numbers, and the target "{name}" holds none')

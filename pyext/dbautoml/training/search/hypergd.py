@@ -145,32 +145,59 @@ class HyperGD:
 
     def __init__(self, space: Space, start: Params, loss: float, noise: float) -> None:
         self.best, self.best_loss = dict(start), loss
-        self._axes: dict[str, _Axis] = {
-            name: _ChoiceAxis(dimension, start[name])
-            if isinstance(dimension, Choice)
-            else _RangeAxis(dimension, start[name], noise)
-            for name, dimension in space.items()
-        }
-        self._turns = deque(self._axes)
-        self._moves: dict[int, _Move] = {}
+        self._space, self._noise = space, noise
+        self._moves: dict[int, _Move | None] = {}
         self._numbers = count()
+        # Gains that came back after the best trial had moved on, and have yet to join it.
+        self._late_gains: dict[str, Setting] = {}
+        self._begin_pass()
 
     def ask(self) -> Suggestion | None:
+        gains = {name: new for name, new in self._late_gains.items() if new != self.best[name]}
+        self._late_gains = {}
+        if gains:
+            return self._suggest(gains, None)
         for _ in self._axes:
             name = self._turns[0]
             self._turns.rotate(-1)
             axis = self._axes[name]
             if value := axis.next_value():
-                suggestion = Suggestion(next(self._numbers), self.best | {name: value[0]})
                 reference = self.best_loss - axis.effects[self.best[name]]
-                self._moves[suggestion.number] = _Move(name, reference)
-                return suggestion
+                return self._suggest({name: value[0]}, _Move(name, reference))
+        # Hyperparameters do interact, so after a gain the ranges are worth another pass.
+        if not self._moves and self.best_loss < self._loss_before_pass - 3 * self._noise:
+            self._begin_pass()
+            return self.ask()
         return None
 
     def tell(self, suggestion: Suggestion, loss: float) -> None:
-        move = self._moves.pop(suggestion.number)
-        axis = self._axes[move.name]
-        axis.effects[suggestion.params[move.name]] = loss - move.reference
-        axis.advance()
+        if move := self._moves.pop(suggestion.number):
+            axis, value = self._axes[move.name], suggestion.params[move.name]
+            axis.effects[value] = loss - move.reference
+            axis.advance()
+        displaced = self.best
         if loss < self.best_loss:
             self.best, self.best_loss = dict(suggestion.params), loss
+        if move:
+            self._keep_gains(displaced, suggestion.params)
+
+    def _keep_gains(self, *trials: Params) -> None:
+        for name, axis in self._axes.items():
+            for value in (trial[name] for trial in trials):
+                if axis.effects[value] < axis.effects[self.best[name]] - self._noise:
+                    self._late_gains[name] = value
+
+    def _begin_pass(self) -> None:
+        self._loss_before_pass = self.best_loss
+        self._axes: dict[str, _Axis] = {
+            name: _ChoiceAxis(dimension, self.best[name])
+            if isinstance(dimension, Choice)
+            else _RangeAxis(dimension, self.best[name], self._noise)
+            for name, dimension in self._space.items()
+        }
+        self._turns = deque(self._axes)
+
+    def _suggest(self, changes: Params, move: _Move | None) -> Suggestion:
+        suggestion = Suggestion(next(self._numbers), {**self.best, **changes})
+        self._moves[suggestion.number] = move
+        return suggestion

@@ -3,15 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from dbautoml.scoring.model import Floats
 from dbautoml.training.blending import Blend, choose_blend
-from dbautoml.training.candidates import BASELINE, Bag, Candidate
+from dbautoml.training.candidates import BASELINE, Bag, Candidate, Stop
 from dbautoml.training.data.splits import EVERY_ROW
-from dbautoml.training.decisions import quick_score
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
 from dbautoml.training.stages.stacking import stacking_seconds
-from dbautoml.training.trials import Outcome, Trial, assess, run_refit
+from dbautoml.training.trials import Outcome, Trial, merge, run_refit
 
 _MOST_REPEATS = 4
 _SHARE_FOR_REPEATS = 0.12
@@ -61,7 +59,7 @@ def _wants_repeat(lab: Lab, candidate: Candidate, blend: Blend) -> bool:
         return False
     gain = _REPEAT_GAIN * (1_000 / len(lab.dataset)) ** 0.3 / candidate.repeats**2
     added = candidate.bag.latency / candidate.repeats
-    return blend.weight_of(candidate) ** 0.5 * gain > added * lab.serving.per_microsecond
+    return bool(blend.weight_of(candidate) ** 0.5 * gain > added * lab.serving.per_microsecond)
 
 
 def _repeat(lab: Lab, blend: Blend) -> int:
@@ -78,20 +76,12 @@ def _repeat(lab: Lab, blend: Blend) -> int:
         members = list(blend.members)
         for member, run in runs.items():
             if run.result and run.result.candidate:
-                merged = _merged(lab, member, run.result.candidate)
+                merged = merge(lab.dataset, member, run.result.candidate)
                 lab.replace_candidate(member, merged)
                 members[members.index(member)] = merged
                 done += 1
         blend = replace(blend, members=tuple(members))
     return done
-
-
-def _merged(lab: Lab, old: Candidate, new: Candidate) -> Candidate:
-    raw: Floats = (old.raw.astype(float) * old.repeats + new.raw) / (old.repeats + 1)
-    rows, bag = lab.dataset.splits.validated, Bag.merged([old.bag, new.bag])
-    merged = assess(lab.dataset, old.config, rows, raw, bag)
-    merged = replace(merged, score=quick_score(lab.validated, merged.scores), steps=old.steps)
-    return replace(merged, name=old.name, seconds=old.seconds, repeats=old.repeats + 1)
 
 
 def _refit(lab: Lab, blend: Blend) -> int:
@@ -101,10 +91,10 @@ def _refit(lab: Lab, blend: Blend) -> int:
     for member in sorted(wanting, key=lambda each: -each.seconds):
         lab.pool.wait_for_worker()
         if 0.6 * lab.serving.refit_seconds(member) < lab.left():
-            trial = Trial(member.config, (EVERY_ROW,), lab.left(), steps=member.steps)
-            runs[member] = lab.start(
-                member.config, partial(run_refit, lab.dataset, trial), lab.left()
-            )
+            step = max(stop.step for stop in member.folds)
+            stop = Stop(EVERY_ROW, step, min(stop.effort for stop in member.folds))
+            call = partial(run_refit, lab.dataset, member.config, stop)
+            runs[member] = lab.start(member.config, call, lab.left())
     lab.pool.wait_for(runs.values())
     for member, run in runs.items():
         if run.result:

@@ -39,5 +39,5 @@ def _construct(lab: Lab) -> str:
     lab.pool.wait_for([run])
     if not run.result:
         return "found no interaction that matters" if run.error is None else f"failed: {run.error}"
-    lab.dataset = add_interactions(dataset, run.result)
+    lab.dataset, lab.interactions = add_interactions(dataset, run.result), run.result
     return f"added {len(run.result)} combinations of columns"

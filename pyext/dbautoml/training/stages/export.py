@@ -24,10 +24,11 @@ _ATTEMPTS = 4
 class Exporter:
     """Starts at once, so that the score can be worked out while the blob is written."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, given: Blend | None) -> None:
+        lab.reserve(0.0)
         self._lab, self._price = lab, lab.serving.final_price()
         self._allowed = list(lab.finalists)
-        self._start()
+        self._start(given)
 
     def finish(self) -> tuple[Blend, Export]:
         for _ in range(_ATTEMPTS):
@@ -43,9 +44,9 @@ class Exporter:
             raise FitFailed("onnxruntime does not reproduce even the baseline model")
         return blend, result
 
-    def _start(self) -> None:
+    def _start(self, given: Blend | None = None) -> None:
         lab = self._lab
-        self.blend = choose_blend(lab.validated, self._allowed, self._price)
+        self.blend = given or choose_blend(lab.validated, self._allowed, self._price)
         timed = lab.options.max_latency_us is not None and len(self._allowed) > 1
         seconds = lab.clock.left() + max(_GRACE_SECONDS, _GRACE_SHARE * lab.clock.budget)
         # A small model is never given up for a smaller one, which would be no quicker.

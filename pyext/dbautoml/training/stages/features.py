@@ -54,9 +54,10 @@ def _select(lab: Lab, rows: int | None) -> tuple[Subset | None, str]:
     if config is None or seconds < 0.8 or (config.rows or math.inf) < min(rows or math.inf, 5_000):
         return None, "skipped: there is no time for it"
     _rank(lab, lab.folds[:1], BASIC_RANKERS, seconds)
-    subset, tried = _search(lab, config, seconds)
+    search = _Search(lab, config)
+    subset = search.run(seconds)
     if subset is None or not _holds_on_every_fold(lab, subset):
-        return None, f"all {columns} columns: none of {tried} subsets was better"
+        return None, f"all {columns} columns: the best of {len(search)} subsets"
     return subset, f"{subset.size} of {columns} columns, ranked by {subset.ranker}"
 
 
@@ -72,44 +73,53 @@ def _rank(lab: Lab, folds: tuple[Fold, ...], rankers: tuple[str, ...], seconds: 
             lab.dataset.rankings[fold, ranker] = scores
 
 
-def _search(lab: Lab, config: Config, seconds: float) -> tuple[Subset | None, int]:
-    """Halves the best-ranked columns while that helps, then tries the best subset's neighbours."""
-    dataset, fold, left = lab.dataset, lab.folds[0], lab.deadline_in(seconds)
-    columns = len(dataset.columns)
-    ranked = [name for name in BASIC_RANKERS if (fold, name) in dataset.rankings]
-    rankers = RANKERS if len(ranked) == len(BASIC_RANKERS) else ranked
-    if not rankers:
-        return None, 0
-    everything = Subset(rankers[0], columns)
-    untried = [Subset(ranker, size) for ranker in rankers for size in subset_sizes(columns)]
-    coarse = [everything, *[each for each in untried if each.ranker == rankers[0]][-3::-4][:4]]
-    runs: dict[Subset, Run[Outcome]] = {}
-    seen: set[frozenset[int]] = set()
+class _Search:
+    """Tries a few sizes of one ranking and, if any helps, every ranking near the best size."""
 
-    def best() -> Subset:
-        return min(runs, key=lambda s: loss_of(runs[s]) * (1 + _THRIFT * math.log2(s.size)))
+    def __init__(self, lab: Lab, config: Config) -> None:
+        self._lab, self._config = lab, config
+        self._columns = len(lab.dataset.columns)
+        ranked = [name for name in BASIC_RANKERS if (lab.folds[0], name) in lab.dataset.rankings]
+        self._rankers = RANKERS if len(ranked) == len(BASIC_RANKERS) else ranked
+        self._runs: dict[Subset, Run[Outcome]] = {}
+        self._seen: set[frozenset[int]] = set()
 
-    while untried and left() > 0:
-        lab.pool.wait_for_worker()
-        if not coarse and best() == everything and all(run.over for run in runs.values()):
-            break
-        if not coarse and best() == everything:
-            lab.pool.wait_for(runs.values())
-            continue
-        subset = coarse.pop(0) if coarse else _nearest(untried, best())
-        untried = [each for each in untried if each != subset]
-        chosen = best_columns(dataset, fold, subset.ranker, subset.size / columns)
-        if chosen not in seen and (
-            coarse or not runs or 0.4 < subset.size / best().size < 2.5 or len(runs) < 5
-        ):
-            seen.add(chosen)
-            runs[subset] = start_scout(lab, subset.applied_to(config, columns))
-    lab.pool.wait_for(runs.values())
-    return (None if not runs or best() == everything else best()), len(runs)
+    def __len__(self) -> int:
+        return len(self._runs)
 
+    def run(self, seconds: float) -> Subset | None:
+        if not self._rankers:
+            return None
+        left = self._lab.deadline_in(seconds)
+        # On a wide table the leader itself could afford only some of the columns.
+        whole = Subset(self._rankers[0], round(self._config.params.get("keep", 1) * self._columns))
+        sizes = subset_sizes(whole.size)
+        for subset in [whole, *(Subset(whole.ranker, size) for size in sizes[-2:1:-3])]:
+            if subset == whole or left() > 0:
+                self._try(subset)
+        self._lab.pool.wait_for(self._runs.values())
+        untried = [Subset(ranker, size) for size in sizes for ranker in self._rankers]
+        while untried and left() > 0 and (best := self._best()) != whole:
+            untried.sort(key=lambda subset: abs(math.log(subset.size / best.size)))
+            if not 0.6 < untried[0].size / best.size < 1.6:
+                break
+            self._try(untried.pop(0))
+        self._lab.pool.wait_for(self._runs.values())
+        return None if self._best() == whole else self._best()
 
-def _nearest(subsets: list[Subset], centre: Subset) -> Subset:
-    return min(subsets, key=lambda subset: abs(math.log(subset.size / centre.size)))
+    def _try(self, subset: Subset) -> None:
+        lab = self._lab
+        chosen = best_columns(lab.dataset, lab.folds[0], subset.ranker, subset.size / self._columns)
+        if chosen not in self._seen:
+            self._seen.add(chosen)
+            lab.pool.wait_for_worker()
+            self._runs[subset] = start_scout(lab, subset.applied_to(self._config, self._columns))
+
+    def _best(self) -> Subset:
+        def charged(subset: Subset) -> float:
+            return loss_of(self._runs[subset]) * (1 + _THRIFT * math.log2(subset.size))
+
+        return min(self._runs, key=charged)
 
 
 def _holds_on_every_fold(lab: Lab, subset: Subset) -> bool:

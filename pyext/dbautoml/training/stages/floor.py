@@ -1,17 +1,17 @@
 """Stage 2: a model in a moment, to fall back on."""
 
 from dbautoml.training.lab import Lab
-from dbautoml.training.portfolio import allowed_algorithms, starting_configs
+from dbautoml.training.portfolio import starting_configs
 from dbautoml.training.trials import Trial
 
 
 def start_floor(lab: Lab) -> None:
     with lab.stage("floor") as stage:
-        allowed = allowed_algorithms(lab.options, lab.dataset.target)
+        allowed = lab.algorithms
         algorithm = "linear" if "linear" in allowed else allowed[0]
         proxy = starting_configs(algorithm, lab.dataset.target)[0].changed(inputs="encoded")
         seconds = lab.share(0.03)
-        config = lab.costs.shrink(lab.dataset, proxy, len(lab.folds), max(seconds, 0.3))
+        config = lab.shrunk(proxy, max(seconds, 0.3))
         if config is None or seconds <= 0:
             stage.decision = "skipped: there is no time for it"
         else:

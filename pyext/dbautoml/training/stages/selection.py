@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dbautoml.training import algorithms
 from dbautoml.training.lab import Lab
-from dbautoml.training.portfolio import allowed_algorithms, starting_configs
+from dbautoml.training.portfolio import starting_configs
 from dbautoml.training.trials import Trial
 
 _MOST_ROWS = 50_000
@@ -17,7 +17,7 @@ def select_algorithms(lab: Lab) -> None:
         if "select" in lab.options.skip:
             stage.decision = "skipped, as the options ask"
             return
-        names = allowed_algorithms(lab.options, lab.dataset.target)
+        names = lab.algorithms
         # Where only one fold is affordable, most of the time belongs to a few long runs.
         seconds = lab.share(0.25 if lab.dataset.splits.holdout else 0.55) * lab.pool.workers
         shares = {name: algorithms.load(name).share for name in names}
@@ -27,13 +27,13 @@ def select_algorithms(lab: Lab) -> None:
             allowance = min(unspent * shares[name] / sum(shares.values()), 0.5 * lab.left())
             del shares[name]
             proxy = replace(starting_configs(name, lab.dataset.target)[0], rows=_cap(lab))
-            config = lab.costs.shrink(lab.dataset, proxy, len(lab.folds), max(allowance, 1e-3))
+            config = lab.shrunk(proxy, allowance)
             rows = 0 if config is None else config.rows or len(lab.dataset)
             most_rows = max(most_rows, rows)
             if config is None or rows < _LEAST_SHARE_OF_ROWS * most_rows:
                 skipped.append(name)
                 continue
-            unspent -= min(allowance, lab.costs.seconds(lab.dataset, config, len(lab.folds)))
+            unspent -= min(allowance, lab.seconds(config))
             runs.append(lab.start_trial(Trial(config, lab.folds, allowance)))
         # A straggler need not hold up the next stage, but the first proxy must be in.
         lab.pool.wait_for(runs[:1])

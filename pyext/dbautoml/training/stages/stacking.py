@@ -12,7 +12,7 @@ from dbautoml.training.data.signals import SignalMaker
 from dbautoml.training.honesty import cross_fit
 from dbautoml.training.lab import Lab
 from dbautoml.training.losses import row_losses
-from dbautoml.training.portfolio import allowed_algorithms, starting_configs
+from dbautoml.training.portfolio import starting_configs
 from dbautoml.training.trials import Trial
 
 _MOST_LAYERS = 2
@@ -48,7 +48,7 @@ def _objection(lab: Lab) -> str | None:
 
 def _stackers(lab: Lab) -> list[Config]:
     target = lab.dataset.target
-    names = [name for name in allowed_algorithms(lab.options, target) if name in _STACKERS]
+    names = [name for name in lab.algorithms if name in _STACKERS]
     proxies = [starting_configs(name, target)[0] for name in names]
     return [each.changed(**_STACKERS[each.algorithm], inputs="rich", keep=1.0) for each in proxies]
 
@@ -73,7 +73,7 @@ def _add_layer(lab: Lab) -> bool:
     bases = tuple(dict.fromkeys([*earlier, *(m for m in blend.members if m.name != BASELINE)]))
     if not 0 < len(bases) * plain.target.width <= _MOST_OUTPUTS:
         return False
-    lab.dataset = _with_outputs(plain, bases)
+    lab.dataset = with_outputs(plain, bases)
     stackers = [replace(each, bases=bases) for each in _fit_stackers(lab)]
     if stackers and _wins(lab, stackers):
         lab.finalists += stackers
@@ -83,7 +83,7 @@ def _add_layer(lab: Lab) -> bool:
     return False
 
 
-def _with_outputs(dataset: Dataset, bases: tuple[Candidate, ...]) -> Dataset:
+def with_outputs(dataset: Dataset, bases: tuple[Candidate, ...]) -> Dataset:
     maker = SignalMaker(dataset)
     have = {each.member for each in dataset.features if isinstance(each, MemberOutput)}
     for at, base in enumerate(bases):
@@ -97,7 +97,7 @@ def _fit_stackers(lab: Lab) -> list[Candidate]:
     runs, seconds = [], min(0.6 * lab.left(), 0.1 * lab.clock.budget)
     for stacker in _stackers(lab):
         lab.pool.wait_for_worker()
-        config = lab.costs.shrink(lab.dataset, stacker, len(lab.folds), max(seconds, 1e-3))
+        config = lab.shrunk(stacker, seconds)
         if config and config.rows is None and lab.left() > 0.3:
             runs.append(lab.start_trial(Trial(config, lab.folds, seconds)))
     lab.pool.wait_for(runs)

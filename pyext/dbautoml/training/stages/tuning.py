@@ -13,7 +13,6 @@ from dbautoml.training.blending import Blend, choose_blend
 from dbautoml.training.candidates import Config
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
-from dbautoml.training.portfolio import allowed_algorithms
 from dbautoml.training.stages.bagging import seconds_after_tuning
 from dbautoml.training.stages.features import Subset
 from dbautoml.training.trials import Outcome
@@ -42,7 +41,7 @@ def tune(lab: Lab, rows: int | None, subset: Subset | None) -> None:
 class _Scheduler:
     def __init__(self, lab: Lab, rows: int | None, adapt: Callable[[Config], Config]) -> None:
         self._lab = lab
-        names = allowed_algorithms(lab.options, lab.dataset.target)
+        names = lab.algorithms
         self._arms = [Arm(lab, name, rows, adapt) for name in names]
         self._blend: Blend | None = None
         self._blended_at = (0.0, 0)

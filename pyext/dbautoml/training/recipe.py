@@ -1,0 +1,72 @@
+"""Every decision of a fit that the clock had a say in, as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dbautoml.records import Score
+from dbautoml.training.blending import Blend
+from dbautoml.training.candidates import Candidate, Config, Stop
+from dbautoml.training.data.splits import EVERY_ROW, Fold, Splits
+from dbautoml.training.interactions import Interaction
+
+
+@dataclass(frozen=True)
+class MemberRecipe:
+    name: str
+    config: Config
+    folds: tuple[Stop, ...]
+    refit: Stop | None
+    bases: tuple[str, ...]
+
+    @classmethod
+    def of(cls, member: Candidate) -> "MemberRecipe":
+        refit = next((stop for stop in member.bag.stops if stop.fold == EVERY_ROW), None)
+        bases = tuple(base.name for base in member.bases)
+        return cls(member.name, member.config, member.folds, refit, bases)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    fold_count: int
+    holdout: bool
+    interactions: tuple[Interaction, ...]
+    members: tuple[MemberRecipe, ...]  # each after those that it reads
+    weights: Mapping[str, float]
+    score: Score
+
+    @classmethod
+    def of(
+        cls, splits: Splits, interactions: Sequence[Interaction], blend: Blend, score: Score
+    ) -> "Recipe":
+        members = tuple(map(MemberRecipe.of, blend.with_bases()))
+        weights = {member.name: blend.weight_of(member) for member in blend.members}
+        return cls(splits.count, splits.holdout, tuple(interactions), members, weights, score)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Recipe":
+        fields = json.loads(text)
+        return cls(
+            fields["fold_count"],
+            fields["holdout"],
+            tuple(Interaction(tuple(e["features"]), e["operator"]) for e in fields["interactions"]),
+            tuple(map(_member, fields["members"])),
+            fields["weights"],
+            Score(**fields["score"]),
+        )
+
+
+def _member(fields: dict[str, Any]) -> MemberRecipe:
+    refit = fields["refit"] and _stop(fields["refit"])
+    folds = tuple(map(_stop, fields["folds"]))
+    return MemberRecipe(
+        fields["name"], Config(**fields["config"]), folds, refit, (*fields["bases"],)
+    )
+
+
+def _stop(fields: dict[str, Any]) -> Stop:
+    return Stop(Fold(**fields["fold"]), fields["step"], fields["effort"])

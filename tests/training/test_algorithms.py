@@ -1,0 +1,121 @@
+"""Every algorithm's export, in stock onnxruntime and compiled, against its library's own output."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from dbautoml.scoring.blob import write_blob
+from dbautoml.scoring.scorer import Scorer
+from dbautoml.scoring.stock import run_stock
+from dbautoml.training import algorithms
+from dbautoml.training.assembly import Disagreement, assemble, export
+from dbautoml.training.blending import Blend
+from dbautoml.training.candidates import Config, baseline
+from dbautoml.training.interactions import Interaction, add_interactions
+from dbautoml.training.search.space import Range
+from dbautoml.training.trials import Trial, run_again, run_trial
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+
+TASKS = ("binary", "multiclass", "regression")
+CASES = [
+    (name, task)
+    for name in algorithms.names()
+    for task in TASKS
+    if (name, task) != ("naive_bayes", "regression")
+]
+# Their libraries work in single precision.
+APPROXIMATE = {
+    "network": 1e-4,
+    "kernel": 1e-5,
+    "svm": 1e-5,
+    "knn": 1e-4,
+    "linear": 1e-5,
+    "naive_bayes": 1e-4,
+}
+
+
+def awkward_table(seed, task, rows=240):
+    """Values that 32-bit floats cannot tell apart, NULLs, and a category of many levels."""
+    generator = np.random.default_rng(seed)
+    x, seconds = generator.normal(size=rows), generator.integers(86_400, size=rows)
+    city, ids = generator.integers(25, size=rows), generator.integers(40, size=rows)
+    signal = 2 * x + seconds / 43_200 + city % 3 / 2 + ids / 40 + generator.normal(0, 0.2, rows)
+    labels = {
+        "binary": signal > np.median(signal),
+        "multiclass": np.searchsorted(np.quantile(signal, [0.3, 0.7]), signal),
+        "regression": np.exp(signal / 3),
+    }
+    return {
+        "x": pa.array(x, mask=generator.random(rows) < 0.1),
+        "seen": pa.array(1_700_000_000 + seconds, pa.timestamp("s")),
+        "account": 10**12 + ids,
+        "city": pa.array([f"c{each}" for each in city], mask=generator.random(rows) < 0.1),
+        "plan": generator.choice(["None", "basic", ""], rows),
+        "y": labels[task],
+    }
+
+
+def with_interactions(dataset):
+    x, account, *_, city, _ = (s.feature for s in dataset.signals if s.role in ("number", "code"))
+    return add_interactions(dataset, [Interaction((city, account)), Interaction((x, account), "/")])
+
+
+def random_config(name, seed):
+    algorithm, generator = algorithms.load(name), np.random.default_rng(seed)
+    drawn = {
+        key: each.value(generator.random())
+        if isinstance(each, Range)
+        else each.values[generator.integers(len(each.values))]
+        for key, each in algorithm.space.items()
+    }
+    config = Config(name, algorithm.proxy, algorithm.efforts[0])
+    return config.changed(**drawn, log_target=bool(seed % 2))
+
+
+def alone(dataset, config):
+    candidate = run_trial(dataset, Trial(config, dataset.splits.folds(), 60)).candidate
+    return Blend((candidate,), np.ones(1), candidate.loss)
+
+
+@pytest.mark.parametrize(("name", "task"), CASES)
+@settings(derandomize=True, deadline=None, max_examples=2, phases=[Phase.generate])
+@given(seed=st.integers(0, 10_000))
+def test_the_blob_and_the_compiled_scorer_equal_the_native_model(dataset_of, name, task, seed):
+    dataset = with_interactions(dataset_of(awkward_table(seed, task), task=task, folds=2))
+    model, native = assemble(dataset, alone(dataset, random_config(name, seed)))
+    blob = write_blob(model)
+    stock = run_stock(blob, dataset.probe).values
+    tolerance = APPROXIMATE.get(name, 1e-9 if task == "regression" else 1e-7)
+    np.testing.assert_allclose(stock, native, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(Scorer(blob).score(dataset.probe).values, stock, 1e-7, 1e-7)
+
+
+@pytest.mark.parametrize(("name", "task"), CASES)
+def test_a_proxy_learns_and_can_be_fitted_again_exactly(dataset_of, name, task):
+    dataset = dataset_of(awkward_table(0, task, rows=400), task=task, folds=2)
+    config = replace(random_config(name, 0), params=algorithms.load(name).proxy)
+    (candidate,) = alone(dataset, config).members
+    assert candidate.loss < 0.93 * baseline(dataset).loss
+    np.testing.assert_array_equal(run_again(dataset, config, candidate.folds).raw, candidate.raw)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "catboost", "network", "extra_trees", "linear"])
+def test_a_learner_that_time_cuts_short_can_be_fitted_again_exactly(dataset_of, name):
+    dataset = dataset_of(awkward_table(0, "regression"), folds=2)
+    config = Config(name, algorithms.load(name).proxy)
+    outcome = run_trial(dataset, Trial(config, dataset.splits.folds(), seconds=0.0))
+    assert outcome.ran_out_of_time
+    again = run_again(dataset, config, outcome.candidate.folds)
+    np.testing.assert_array_equal(again.raw, outcome.candidate.raw)
+
+
+def test_the_parity_check_names_the_member_that_disagrees(dataset_of):
+    dataset = dataset_of(awkward_table(0, "binary"), folds=2)
+    good, bad = (alone(dataset, random_config(n, 0)).members[0] for n in ("linear", "lightgbm"))
+    bad = replace(bad, name="bad", bag=replace(bad.bag, probe=bad.bag.probe + 0.05))
+    assert export(dataset, Blend((good, bad), np.full(2, 0.5), 0.0)) == Disagreement(("bad",))
