@@ -95,6 +95,23 @@ def _thresholds(rng, shape):
     return np.where(rng.random(shape) < 0.2, odd, rng.choice(GRID, shape))
 
 
+def with_ramps(rng, dense):
+    """Adds ramps that meet, on a number and on a date, and a few that overlap them."""
+    number, date = np.sort(rng.choice(GRID, 21, replace=False)), np.linspace(-2e9, 4e9, 7)
+    starts, ends = np.r_[number[:-1], date[:-1], 1, -9], np.r_[number[1:], date[1:], -2, 3]
+    ones = np.ones(len(starts))
+    added = {
+        "feature": np.repeat([1, 3, 1], [20, 6, 2]).astype(np.int32),
+        "center": (starts + ends) / 2,
+        "scale": 1 / (ends - starts),
+        "low": -ones / 2,
+        "high": ones / 2,
+        "softness": 0 * ones,
+        "missing": rng.normal(size=len(ones)),
+    }
+    return replace(dense, **{name: np.r_[getattr(dense, name), v] for name, v in added.items()})
+
+
 def random_dense(rng, features):
     size = int(rng.integers(0, 12))
     tables = [(TEXT_CODE, rng.normal(size=(rng.choice([11, 99]), 3))), (NUMBER_CODE, np.eye(5))]
@@ -108,7 +125,9 @@ def random_dense(rng, features):
         missing=rng.normal(size=size),
         embeddings=tuple(m.Embedding(*t) for t in tables[rng.integers(3) if size else 0 :]),
     )
-    size += sum(each.table.shape[1] for each in dense.embeddings)
+    if rng.integers(2):
+        dense = with_ramps(rng, dense)
+    size = len(dense.feature) + sum(each.table.shape[1] for each in dense.embeddings)
     if rng.random() < 0.3:
         return replace(dense, projection=rng.normal(0, 0.5, (size, 5))), 5
     return dense, size
@@ -128,7 +147,11 @@ def random_body(rng, kind, exact, inexact, width, small):
         return m.SymmetricTrees(features, _thresholds(rng, shape), values)
     dense, size = random_dense(rng, exact + inexact)
     if kind in ("linear", "network"):
-        sizes = [size, width] if kind == "linear" else [size, 13 if small else 45, 8, width]
+        sizes = (
+            [size, width]
+            if kind == "linear"
+            else [size, *([13, 8] if small else [45, 41, 8]), width]
+        )
         layers = tuple(
             m.Layer(rng.normal(0, 0.4, shape), rng.normal(size=shape[1]))
             for shape in pairwise(sizes)

@@ -9,7 +9,13 @@ import math
 import numpy as np
 
 from dbautoml.scoring import model as m
-from dbautoml.scoring.strategy import SMALL_NODES, is_folded, split_counts
+from dbautoml.scoring.strategy import (
+    SMALL_NODES,
+    curved_entries,
+    is_folded,
+    skips_zeros,
+    split_counts,
+)
 from dbautoml.scoring.structure import bodies, dense_size, node_counts, read_features, simplified
 
 # All in nanoseconds.
@@ -21,6 +27,8 @@ _WALKED_LEVEL = 2.5
 _RANKING = 4.0
 _ENTRY = 1.2
 _PRODUCT = 0.044
+_TERM_INPUTS = 2.5  # how many written inputs a term of a sparse vector costs
+_AFTER_RELU = 0.75
 _SIMILARITY = {"gaussian": 0.9, "laplace": 1.3}
 _POINT = 0.2
 _NEIGHBOUR = 45.0
@@ -78,14 +86,17 @@ def _trees(trees: m.Trees) -> float:
     return float((each + walked).sum())
 
 
-def _product(inputs: int, outputs: int) -> float:
+def _product(inputs: float, outputs: int) -> float:
     return inputs * math.ceil(outputs / 8) * 8 * _PRODUCT
 
 
 def _first_product(dense: m.Dense, outputs: int) -> float:
-    # A folded embedding adds one row, which costs about as much as two inputs.
-    embedded = sum(2 if is_folded(each) else each.table.shape[1] for each in dense.embeddings)
-    return len(dense.feature) * _ENTRY + _product(len(dense.feature) + embedded, outputs)
+    curved = curved_entries(dense)
+    curves, written = len(set(dense.feature[curved].tolist())), int((~curved).sum())
+    embedded = sum(each.table.shape[1] for each in dense.embeddings if not is_folded(each))
+    terms = 2 * curves + sum(map(is_folded, dense.embeddings))
+    inputs = written + embedded + terms * _TERM_INPUTS
+    return (written + terms) * _ENTRY + curves * _RANKING + _product(inputs, outputs)
 
 
 def _vector(dense: m.Dense) -> float:
@@ -100,4 +111,7 @@ def _network(network: m.Network) -> float:
         start = _first_product(dense, len(first.bias))
     else:
         start = _vector(dense) + _product(*first.weights.shape)
-    return start + sum(_product(*layer.weights.shape) for layer in later)
+    shares = (_AFTER_RELU if skips_zeros(layer) else 1 for layer in later)
+    return start + sum(
+        s * _product(*layer.weights.shape) for s, layer in zip(shares, later, strict=True)
+    )

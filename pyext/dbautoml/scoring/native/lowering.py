@@ -176,6 +176,11 @@ def _where(builder: Any, kind: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return builder.select(mask, chosen, _spread(builder, kind, other))
 
 
+@_primitive(p.at_least, _first, VectorType, VectorType)
+def _at_least(builder: Any, kind: Any, vector: Any, low: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", vector, low), low, vector)
+
+
 @_primitive(p.count_true, lambda mask: types.int64, VectorType)
 def _count_true(builder: Any, kind: Any, mask: Any) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), WORD))

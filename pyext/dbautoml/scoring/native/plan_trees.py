@@ -52,7 +52,7 @@ class TreePlanner:
         ranks_at, _, answers_at = self._sorted_places[first]
         ranks, answers = self._ranks + ranks_at, self._splitting[0] + (answers_at - SET)
         add, many = self._program.add, range(_WALKED_ROWS + 1, TILE + 1)
-        add(kernels.rank_rows, values, *_search_index(self._thresholds[first:end]), ranks)
+        add(kernels.rank_rows, values, *search_index(self._thresholds[first:end]), ranks)
         add(kernels.answer_questions, ranks, end - first, answers, rows=many)
 
     def add_symmetric(self, body: SymmetricTrees, out: Matrix) -> None:
@@ -107,7 +107,7 @@ class TreePlanner:
         return nodes, splits, exits, _with_slack(body.values.take(old_leaves, axis=0))
 
 
-def _search_index(thresholds: Floats) -> tuple[Floats, int]:
+def search_index(thresholds: Floats) -> tuple[Floats, int]:
     """The index that `rank_rows` searches, and its number of levels."""
     parts: list[Floats] = []
     level = np.append(thresholds, np.inf)

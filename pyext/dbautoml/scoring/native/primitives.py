@@ -111,6 +111,11 @@ def where(mask: Vector, chosen: Vector, other: Vector | float) -> Any:
     return _compiled(mask, chosen, other)
 
 
+def at_least(vector: Vector, low: Vector) -> Any:
+    """NaN stays NaN."""
+    return _compiled(vector, low)
+
+
 def count_true(mask: Vector) -> int:
     return int(_compiled(mask))
 

@@ -11,8 +11,9 @@ from dbautoml.scoring.native.kernels import (
     features,
     inputs,
     outputs,
+    sparse,
     tiles,
     trees,
 )
 
-MODULES = (arranging, dense, features, inputs, outputs, tiles, trees)
+MODULES = (arranging, dense, features, inputs, outputs, sparse, tiles, trees)

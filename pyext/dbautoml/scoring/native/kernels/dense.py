@@ -9,9 +9,9 @@ from dbautoml.scoring.native.kernels.tiles import SLOT
 from dbautoml.scoring.native.primitives import (
     Doubles,
     Int32s,
-    Int64s,
     Lanes8,
     Vector,
+    at_least,
     count_true,
     equal,
     multiply_add,
@@ -46,7 +46,7 @@ def scale_features(
             low, high, missing = Lanes8(scaling[LOW]), Lanes8(scaling[HIGH]), scaling[MISSING]
             for row in range(strip, min(strip + 64, rows), 8):
                 z = (Lanes8(values + row) - center) * scale
-                z = where(z > high, high, _at_least(z, low))
+                z = where(z > high, high, at_least(z, low))
                 if softness:
                     z = z / square_root(z * z * softness + 1.0)
                 store_strided(out + row * stride + entry, stride, where(equal(z, z), z, missing))
@@ -57,41 +57,10 @@ def clear(rows: int, out: Doubles, stride: int) -> None:
         store(out + at, Lanes8(0.0))
 
 
-def add_embeddings(
-    rows: int,
-    count: int,
-    numbers: Int32s,
-    first_codes: Int32s,
-    features: Doubles,
-    table: Doubles,
-    size: int,
-    chosen: Int64s,
-    out: Doubles,
-    stride: int,
-) -> None:
-    """Adds a row of each of `count` embeddings, whose tables follow one another."""
+def embed(rows: int, codes: Doubles, table: Doubles, size: int, out: Doubles, stride: int) -> None:
     for row in range(rows):
-        for each in range(count):
-            chosen[each] = (first_codes[each] + int(features[numbers[each] * SLOT + row])) * size
-        total = out + row * stride
-        # Four vectors at a time keep the adders busy.
-        whole = size & -32
-        for lane in range(0, whole, 32):
-            at = total + lane
-            a, b, c, d = Lanes8(at), Lanes8(at + 8), Lanes8(at + 16), Lanes8(at + 24)
-            for each in range(count):
-                own = table + chosen[each] + lane
-                a, b = a + Lanes8(own), b + Lanes8(own + 8)
-                c, d = c + Lanes8(own + 16), d + Lanes8(own + 24)
-            store(at, a)
-            store(at + 8, b)
-            store(at + 16, c)
-            store(at + 24, d)
-        for lane in range(whole, size, 8):
-            a = Lanes8(total + lane)
-            for each in range(count):
-                a = a + Lanes8(table + chosen[each] + lane)
-            store(total + lane, a)
+        for lane in range(0, size, 8):
+            store(out + row * stride + lane, Lanes8(table + int(codes[row]) * size + lane))
 
 
 def multiply(
@@ -121,10 +90,10 @@ def multiply(
                 weights = Lanes8(panel + 8 * entry + 8)
                 a, b = multiply_add(weights, x0[entry], a), multiply_add(weights, x1[entry], b)
                 c, d = multiply_add(weights, x2[entry], c), multiply_add(weights, x3[entry], d)
-            store(y0, _at_least(a, floor))
-            store(y1, _at_least(b, floor))
-            store(y2, _at_least(c, floor))
-            store(y3, _at_least(d, floor))
+            store(y0, at_least(a, floor))
+            store(y1, at_least(b, floor))
+            store(y2, at_least(c, floor))
+            store(y3, at_least(d, floor))
 
 
 def append_norms(rows: int, x: Doubles, stride: int, size: int) -> None:
@@ -199,11 +168,6 @@ def add_votes(
             for rank in range(k):
                 vote += weights[rank] * targets[points[rank] * width + output]
             out[row * stride + output] += vote / total
-
-
-def _at_least(x: Vector, low: Vector) -> Vector:
-    result: Vector = where(x < low, low, x)
-    return result
 
 
 def _exp_of_minus(x: Vector) -> Vector:
