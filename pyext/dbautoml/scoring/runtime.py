@@ -1,4 +1,9 @@
-"""Opens onnxruntime sessions."""
+"""The one place that imports onnxruntime."""
+
+import os
+
+# It would otherwise report to its makers from inside a database. It reads this when imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import onnxruntime
 
 from dbautoml.scoring.blob import read_manifest
 from dbautoml.scoring.columns import ReadColumn, Rows, read_columns
@@ -16,7 +15,7 @@ class StockScorer:
 
     def __init__(self, blob: bytes, threads: int = 1) -> None:
         self.manifest = read_manifest(blob)
-        self.session: onnxruntime.InferenceSession = open_session(blob, threads)
+        self.session = open_session(blob, threads)
         self._inputs = [each.name for each in self.session.get_inputs()]
         self._positions = {label: position for position, label in enumerate(self.manifest.classes)}
 

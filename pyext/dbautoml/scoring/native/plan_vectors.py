@@ -1,5 +1,6 @@
 """Lays out a body's input vector, and products of vectors with weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -133,7 +134,7 @@ class VectorPlanner:
         self,
         vector: Vector,
         dense: m.Dense,
-        curves: list[Positions],
+        curves: Sequence[Positions],
         folded: list[tuple[int, Basis]],
     ) -> Vector:
         add, count = self._program.add, 2 * len(curves) + len(folded)
@@ -180,7 +181,7 @@ def _times(table: m.Floats, weights: m.Floats) -> m.Floats:
 
 
 def _panels(table: m.Floats, lanes: int) -> m.Floats:
-    """The table in strips of `lanes` columns, and the rest in strips of eight, one after another."""
+    """The table in strips of `lanes` columns, and then the rest in strips of eight."""
     height, size = len(table), padded(table.shape[1])
     whole = np.zeros((height, size))
     whole[:, : table.shape[1]] = table
