@@ -1,5 +1,5 @@
 -- The catalog that users read, on both engines. It runs in the schema automl after the migrations,
--- and may run again. Each engine defines own_versions: the versions that the caller may see.
+-- and may run again. own_versions holds the versions that the caller may see.
 
 CREATE OR REPLACE VIEW models AS
 SELECT name, version, active, task, target, metric, score, score_low, score_high, baseline,

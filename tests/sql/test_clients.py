@@ -95,6 +95,7 @@ def test_the_demo_fits_and_scores(tmp_path, monkeypatch):
     result = cli("demo", "--budget", "5 s")
     assert result.exit_code == 0
     assert "churn@1" in result.stdout and "baseline" in result.stderr
+    assert "<html" in (tmp_path / "dbautoml-demo.html").read_text()
 
 
 def test_importing_and_asking_for_help_load_no_heavy_library():

@@ -97,12 +97,16 @@ def test_rows_keep_their_order_across_threads(duck):
 
 
 def test_a_view_runs_the_model_once_for_each_row(duck, monkeypatch):
-    duck.value("SELECT automl_create_view('churn', 'customers', 'live')")
+    duck.run(
+        "CREATE TABLE many AS SELECT c.* REPLACE (tenure + range AS tenure) FROM customers c, range(500)"
+    )
+    duck.value("SELECT automl_create_view('churn', 'many', 'live')")
     scored, score = [], Scorer.score
     monkeypatch.setattr(
         Scorer, "score", lambda self, rows: scored.append(len(rows)) or score(self, rows)
     )
-    assert len(duck.rows("SELECT prediction, probability FROM live")) == sum(scored) == 600
+    duck.rows("SELECT max(prediction), max(probability) FROM live")
+    assert sum(scored) == 300_000
 
 
 def test_a_file_named_like_the_catalog_works(duck, tmp_path):

@@ -25,4 +25,9 @@ def upgrade_script(dialect: Dialect, applied: int) -> str:
         if number > applied:
             steps.append(script(path).replace("@role@", _ROLE_TYPES[dialect]))
             steps.append(f"INSERT INTO migrations VALUES ({number});")
-    return "\n".join([*steps, script(f"{dialect}/visibility.sql"), script("dbautoml.sql")])
+    views = script("dbautoml.sql")
+    if dialect == "duckdb":
+        # With no roles, every version is the caller's. A view to say so would break IMPORT
+        # DATABASE, which creates views in the order of their names.
+        return "\n".join([*steps, views.replace("own_versions", "stored_versions")])
+    return "\n".join([*steps, script("postgres/visibility.sql"), views])

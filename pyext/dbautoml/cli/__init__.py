@@ -3,7 +3,7 @@
 import typer
 
 from dbautoml import __version__
-from dbautoml.cli import demo, export, install, shell
+from dbautoml.cli import demo, export, install, report, shell
 
 app = typer.Typer(
     help="AutoML inside Postgres and DuckDB: fit with one SQL call, score with another.",
@@ -11,7 +11,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, shell.sql, install.install, install.uninstall, export.export):
+for command in (
+    demo.demo,
+    shell.sql,
+    report.report,
+    export.export,
+    install.install,
+    install.uninstall,
+):
     app.command()(command)
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dbautoml.cli.terminal import Database, command, open_existing
-from dbautoml.errors import InvalidArgument
+from dbautoml.cli.terminal import Database, check_output, command, open_existing
 
 
 def export(
@@ -16,8 +15,7 @@ def export(
 ) -> None:
     """Write a model as one ONNX file."""
     with command() as terminal, open_existing(database, terminal) as connection:
-        if output.exists() and Path(database).exists() and output.samefile(database):
-            raise InvalidArgument(f'"{output}" is the database itself')
+        check_output(output, database)
         ((blob,),) = connection.execute("SELECT automl_export($1)", [model]).fetchall()
         output.write_bytes(blob)
         terminal.say(f"Wrote {output} ({len(blob):,} bytes).")

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dbautoml.cli.terminal import Database, Terminal, command, open_existing
-from dbautoml.errors import InvalidArgument
+from dbautoml.cli.terminal import Database, Terminal, check_output, command, open_existing
 
 if TYPE_CHECKING:
     from dbautoml.cli.terminal import Connection
@@ -21,8 +20,7 @@ def report(
 ) -> None:
     """Write a model's report as one HTML file."""
     with command() as terminal, open_existing(database, terminal) as connection:
-        if output.exists() and Path(database).exists() and output.samefile(database):
-            raise InvalidArgument(f'"{output}" is the database itself')
+        check_output(output, database)
         write_report(connection, terminal, model, output)
 
 

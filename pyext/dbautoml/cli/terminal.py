@@ -105,12 +105,17 @@ def command() -> Iterator[Terminal]:
     try:
         yield terminal
     except BrokenPipeError:
-        sys.stdout = None  # type: ignore[assignment]  # The reader has left, as `head` does.
+        sys.stdout = None  # The reader has left, as `head` does.
     except (Exception, KeyboardInterrupt) as error:
         terminal.explain(error)
         raise typer.Exit(130 if was_interrupted(error) else 1) from None
     finally:
         terminal.clear()
+
+
+def check_output(output: Path, database: str) -> None:
+    if output.exists() and Path(database).exists() and output.samefile(database):
+        raise InvalidArgument(f'"{output}" is the database itself')
 
 
 def open_existing(database: str, terminal: Terminal) -> Connection:

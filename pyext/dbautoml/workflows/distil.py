@@ -13,6 +13,7 @@ from dbautoml.scoring.model import Model
 from dbautoml.scoring.sql import obstacle
 from dbautoml.session import Session, Source
 from dbautoml.training.client import Trainer
+from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.fit import FitCall, new_version, read_rows, summarise
 
 DEFAULT_SECONDS = 30
@@ -88,8 +89,9 @@ def _distil(
     call = FitCall(source, target, seconds, version.name, parse_options(text, source), text)
     with Trainer(session.python) as trainer:
         rows = read_rows(session, call)
+        evidence = gather(session, source, rows)
         result = trainer.distil(blob, rows.request, session.report, session.poll)
-    new = new_version(session, call, rows, result)
+    new = evidence.attach(new_version(session, call, rows, result), result)
     provenance = replace(new.provenance, origin="distil", parent=version.version)
     small = versions.add(session, replace(new, provenance=provenance), activate=False)
     summarise(session, small, result)

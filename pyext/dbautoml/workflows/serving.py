@@ -4,7 +4,7 @@ A Postgres backend imports this for its first prediction, so it stays clear of A
 """
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -19,11 +19,19 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # A struct array of many rows, or one row as parsed from JSON.
-Rows: TypeAlias = "pa.StructArray | Mapping[str, Any]"
+Rows: TypeAlias = "pa.StructArray | dict[str, Any]"
 
 CACHE = ScorerCache()
 
-_latest = threading.local()
+# By thread. A `threading.local` would be wiped between the calls that DuckDB's own threads make.
+_LATEST: dict[int, tuple[str, Rows, Predictions]] = {}
+_MOST_THREADS = 256
+
+
+def _same(rows: Rows, seen: Rows) -> bool:
+    if isinstance(rows, dict) or isinstance(seen, dict):
+        return rows is seen
+    return bool(rows.equals(seen))
 
 
 class Served:
@@ -46,14 +54,16 @@ class Served:
 
         A view asks for the prediction and then for its probability, in two calls.
         """
-        ticket, seen, predictions = getattr(_latest, "call", (None, None, None))
-        if isinstance(rows, Mapping):
-            if ticket != self.ticket or seen is not rows:
-                predictions = self.scorer.score_row(rows)
-        elif ticket != self.ticket or isinstance(seen, Mapping) or not rows.equals(seen):
-            predictions = self.scorer.score(rows)
-        _latest.call = (self.ticket, rows, predictions)
-        return predictions  # type: ignore[no-any-return]
+        thread = threading.get_ident()
+        latest = _LATEST.get(thread)
+        if latest and latest[0] == self.ticket and _same(rows, latest[1]):
+            return latest[2]
+        is_one = isinstance(rows, dict)
+        predictions = self.scorer.score_row(rows) if is_one else self.scorer.score(rows)
+        if len(_LATEST) > _MOST_THREADS:
+            _LATEST.clear()
+        _LATEST[thread] = (self.ticket, rows, predictions)
+        return predictions
 
     def probability(self, predictions: Predictions) -> Floats:
         """Of the positive class, or else of the predicted one."""

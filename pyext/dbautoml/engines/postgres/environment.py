@@ -23,6 +23,7 @@ import sys
 
 # A backend is one thread, and its signal handlers expect that.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # First, so that the system's older NumPy cannot stand in for ours.
 sys.path.insert(0, {packages!r})
 # Child processes need this environment too.
@@ -73,6 +74,7 @@ class Environment:
 
     def _install_libraries(self, pins: list[str]) -> None:
         # Copies, since links into a user's cache would let that user change what the server runs.
+        installer: list[str | Path]
         if uv := os.environ.get("UV") or shutil.which("uv"):
             installer = [uv, "pip", "install", "--python", self.python]
             installer += ["--compile-bytecode", "--link-mode", "copy"]
