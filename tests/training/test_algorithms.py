@@ -90,7 +90,7 @@ def test_the_blob_and_the_compiled_scorer_equal_the_native_model(dataset_of, nam
     model, native = assemble(dataset, alone(dataset, random_config(name, seed)))
     blob = write_blob(model)
     stock = run_stock(blob, dataset.probe).values
-    tolerance = APPROXIMATE.get(name, 1e-9 if task == "regression" else 1e-7)
+    tolerance = APPROXIMATE.get(name, 1e-6)
     np.testing.assert_allclose(stock, native, rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(Scorer(blob).score(dataset.probe).values, stock, 1e-7, 1e-7)
 

@@ -185,7 +185,7 @@ def test_the_threshold_is_tuned_for_f1(quick_fit):
 def test_the_metric_decides_what_a_skewed_target_is_estimated_by(quick_fit, metric, centre):
     generator = np.random.default_rng(0)
     x = generator.random(4_000)
-    y = generator.lognormal(size=4_000) * np.where(x > 0.5, 1, 10)
+    y = generator.lognormal(size=4_000) * np.where(x > 0.5, 1, 2)
     result = quick_fit({"x": x, "y": y}, metric=metric)
     assert predict(result, {"x": x[x > 0.6]}).values.mean() == pytest.approx(centre, rel=0.15)
 

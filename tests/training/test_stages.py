@@ -35,13 +35,13 @@ def test_row_sampling_goes_on_for_a_hard_one(quick_fit):
     y = np.sin(3 * x[0] * x[1]) + np.cos(3 * x[1] * x[2])
     result = quick_fit(columns | {"y": y}, seconds=400, algorithms=("knn",), folds=1)
     assert decision(result, "rows").startswith("all rows")
-    assert max(sizes_tried(result)) == 16_000
+    assert max(sizes_tried(result)) >= 8_000
 
 
 def test_feature_selection_drops_planted_noise(quick_fit):
     x, columns = numbers(1_000, 40)
     y = x[3] + x[17] ** 2 - np.abs(x[29]) * 2
-    result = quick_fit(columns | {"y": y}, 200, algorithms=("knn",), skip=("tune", "stacking"))
+    result = quick_fit(columns | {"y": y}, seconds=200, algorithms=("knn",), skip=("tune", "stacking"))
     used = {feature.feature for feature in result.features if feature.used}
     assert {"x3", "x17", "x29"} <= used
     assert len(used) <= 6

@@ -58,6 +58,8 @@ class Arm:
             is_busy = any(run.label == self.name for run in self._lab.pool.running)
             return None if is_busy else self._from_portfolio(None)
         growth = self._growth(best)
+        if "tune" in self._lab.options.skip:
+            return growth if growth and growth.urgency > 1 else None
         if growth and self._is_due(growth):
             return growth
         return self._from_portfolio(best) or self._tune(best) or growth
@@ -106,8 +108,6 @@ class Arm:
 
     def _tune(self, best: Candidate) -> Move | None:
         lab = self._lab
-        if "tune" in lab.options.skip:
-            return None
         # Until its first trial, a tuner starts from whatever is best by then.
         if self._tuner is None or not self._tuner.trials:
             self._tuner = Tuner.starting_from(lab, best, self._rows, self._adapt)

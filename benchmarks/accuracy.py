@@ -1,0 +1,177 @@
+"""Loss against time: dbautoml through SQL, beside other AutoML systems.
+
+Each run is cached, so that changing dbautoml does not mean running the peers again. A system is
+written `name@seconds`. Ours may name a variant, as in `dbautoml:no-stacking@30`.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from accuracy_report import plot, print_table
+from postgres import load as load_into_postgres
+from tables import CACHE, Table, read_tables
+
+import dbautoml
+from dbautoml.engines.postgres.throwaway import throwaway_server
+from dbautoml.metrics import DEFAULT_METRICS, METRICS, Outcomes
+from dbautoml.training import algorithms
+
+VARIANTS = {
+    "": {},
+    "postgres": {},
+    **{
+        f"no-{stage}": {"skip": [stage]}
+        for stage in ("select", "rows", "features", "tune", "bagging", "stacking")
+    },
+    **{search: {"search": search} for search in ("random", "bayesian", "evolutionary")},
+    "no-network": {"algorithms": [name for name in algorithms.names() if name != "network"]},
+}
+# Some peers look for other hosts, so they get a network with nothing but loopback.
+ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+SERVERS = ExitStack()
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    seconds: int
+
+    @classmethod
+    def parse(cls, text):
+        name, seconds = text.rsplit("@", 1)
+        return cls(name, int(seconds))
+
+    def __str__(self):
+        return f"{self.name}@{self.seconds}"
+
+
+def resplit(table, seed):
+    """A fresh split of the training file, so that design choices never see the test file."""
+    folder = CACHE / "splits" / str(seed) / table.name
+    if not folder.exists():
+        rows = pq.read_table(table.folder / "train.parquet")
+        order = np.random.default_rng(seed).permutation(len(rows))
+        folder.mkdir(parents=True)
+        pq.write_table(rows.take(order[len(rows) // 4 :]), folder / "train.parquet")
+        pq.write_table(rows.take(order[: len(rows) // 4]), folder / "test.parquet")
+    return Table(table.name, table.task, table.target, folder)
+
+
+@cache
+def postgres_url():
+    return SERVERS.enter_context(throwaway_server()).url()
+
+
+def load(con, name, parquet, is_postgres):
+    if is_postgres:
+        con.execute(f"DROP TABLE IF EXISTS {name}")
+        load_into_postgres(con, name, parquet)
+    else:
+        con.execute(f"CREATE TABLE {name} AS FROM read_parquet($1)", [str(parquet)])
+
+
+def run_ours(system, table, output, extra_options):
+    variant = system.name.partition(":")[2]
+    options = {"task": table.task, **VARIANTS[variant], **extra_options}
+    with dbautoml.connect(postgres_url() if variant == "postgres" else ":memory:") as con:
+        for name in ("train", "test"):
+            load(con, name, table.folder / f"{name}.parquet", variant == "postgres")
+        started = time.perf_counter()
+        arguments = [table.target, f"{system.seconds} s", table.name, json.dumps(options)]
+        (model,) = con.execute("SELECT automl_fit('train', $1, $2, $3, $4)", arguments).fetchone()
+        fit_seconds = time.perf_counter() - started
+
+        function = "automl_predict" if table.task == "regression" else "automl_probabilities"
+        order = "ctid" if variant == "postgres" else "rowid"
+        scored = con.execute(f"SELECT {function}($1, *) FROM test ORDER BY {order}", [model])
+        rows = [as_record(value) for (value,) in scored.fetchall()]
+        version = [table.name, int(model.rpartition("@")[2])]
+        reported = con.execute(
+            "SELECT score, score_low, score_high FROM automl.models WHERE name = $1 AND version = $2",
+            version,
+        ).fetchone()
+        (blob,) = con.execute("SELECT automl_export($1)", [model]).fetchone()
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "model.onnx").write_bytes(blob)
+    pq.write_table(pa.Table.from_pylist(rows), output / "predictions.parquet")
+    (output / "run.json").write_text(json.dumps({"fit_seconds": fit_seconds, "reported": reported}))
+
+
+def as_record(value):
+    if isinstance(value, str):
+        return json.loads(value)
+    return value if isinstance(value, dict) else {"prediction": float(value)}
+
+
+def run_peer(system, table, output, python):
+    script = Path(__file__).parent / "peers" / "run.py"
+    job = [system.name, table.folder, table.target, table.task, system.seconds, output]
+    subprocess.run([*ISOLATED, python, script, *map(str, job)], stdout=subprocess.DEVNULL)
+
+
+def measure(table, output):
+    """A finished run's figures. The loss is 1 - AUC, log loss or RMSE."""
+    run = json.loads((output / "run.json").read_text())
+    predictions = pq.read_table(output / "predictions.parquet")
+    actual = pq.read_table(table.folder / "test.parquet")[table.target]
+    values = np.column_stack([column.to_numpy() for column in predictions.columns]) * 1.0
+    if table.task != "regression":
+        labels = actual.cast(pa.string()).to_pylist()
+        actual = [predictions.column_names.index(label) for label in labels]
+    metric = METRICS[DEFAULT_METRICS[table.task]]
+    score = metric.measure(Outcomes(np.array(actual), values))
+    return run | {"score": score, "loss": 1 - score if metric.higher_is_better else score}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="has manifest.json and tabular/<name>/*.parquet")
+    parser.add_argument("systems", nargs="+", type=System.parse)
+    parser.add_argument("--only", nargs="+", default=(), help="names of data sets")
+    parser.add_argument("--split", type=int, help="seed of a fresh split of the training files")
+    parser.add_argument("--threads", type=int, help="for dbautoml; all the cores by default")
+    parser.add_argument("--peers", default=sys.executable, help="the peers' Python")
+    parser.add_argument("--again", action="store_true", help="forget dbautoml's cached runs")
+    parser.add_argument("--cached", action="store_true", help="run nothing; report what there is")
+    parser.add_argument("--plot", type=Path)
+    asked = parser.parse_args()
+
+    tables = read_tables([asked.folder], asked.only)
+    if asked.split is not None:
+        tables = [resplit(table, asked.split) for table in tables]
+    root = CACHE / ("test" if asked.split is None else f"split-{asked.split}")
+    options = {"threads": asked.threads} if asked.threads else {}
+    results = {system: {} for system in asked.systems}
+    with SERVERS:
+        for system in asked.systems:
+            is_ours = system.name.startswith("dbautoml")
+            for table in tables:
+                output = root / system.name / str(system.seconds) / table.name
+                if is_ours and asked.again:
+                    shutil.rmtree(output, ignore_errors=True)
+                if not (asked.cached or (output / "run.json").exists()):
+                    print(f"{system} on {table.name}", file=sys.stderr)
+                    if is_ours:
+                        run_ours(system, table, output, options)
+                    else:
+                        run_peer(system, table, output, asked.peers)
+                if (output / "run.json").exists():
+                    results[system][table] = measure(table, output)
+    print_table(tables, results)
+    if asked.plot:
+        plot(tables, results, asked.plot)
+
+
+if __name__ == "__main__":
+    main()
