@@ -23,7 +23,7 @@ from dbautoml.scoring.stock import StockScorer
 
 FEATURES = 28
 TRAINING_ROWS = 40_000
-# onnxruntime is quicker on batches of this size than on all the rows at once.
+# onnxruntime's speed is flat from 2,048 rows up.
 STOCK_BATCH = 8192
 
 
@@ -67,8 +67,10 @@ def forest(x, y):
     fitted = RandomForestRegressor(
         100, max_leaf_nodes=2000, max_features=0.2, n_jobs=CORES, random_state=0
     )
+    # A fit bins each feature for its forests, as the boosters do for themselves.
+    fitted.fit(np.round(x * 32) / 32, y)
     trees = []
-    for tree in (each.tree_ for each in fitted.fit(x, y).estimators_):
+    for tree in (each.tree_ for each in fitted.estimators_):
         inner = tree.children_left >= 0
         number = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner))
         children = number[tree.children_left[inner]], number[tree.children_right[inner]]

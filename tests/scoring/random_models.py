@@ -138,7 +138,7 @@ def random_body(rng, kind, exact, inexact, width, small):
         return random_trees(rng, exact, rng.choice([0, 1, 5, 30, 63], 21), width)
     if kind == "forest":
         features = exact[:2] if rng.integers(2) else exact
-        sizes = [3, 40, 0] if small else [3, 255, 256, 0, 900, 3100]
+        sizes = [3, 40, 0] if small else [3, 255, 256, 0, 900, rng.choice([300, 10_100])]
         return random_trees(rng, features, sizes, width, bool(rng.integers(2)))
     if kind == "symmetric":
         shape = (19, int(rng.integers(1, 9)))

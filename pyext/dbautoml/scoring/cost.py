@@ -19,11 +19,11 @@ from dbautoml.scoring.strategy import (
 from dbautoml.scoring.structure import bodies, dense_size, node_counts, read_features, simplified
 
 # All in nanoseconds.
-_NODE = 0.006
+_NODE = 0.007
 _LEAF = 0.5
 _LEAF_VECTOR = 1.4  # for each eight outputs
 _LARGE_TREE = 2.0
-_WALKED_LEVEL = 2.5
+_WALKED_LEVEL = 35.0  # for each doubling of a tree beyond its split nodes
 _RANKING = 4.0
 _ENTRY = 1.2
 _PRODUCT = 0.044

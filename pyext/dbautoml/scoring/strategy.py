@@ -8,8 +8,8 @@ from dbautoml.scoring.model import Dense, Embedding, Indices, Layer
 # The labels of a tree with up to this many nodes fit a byte.
 SMALL_NODES = 255
 # A larger tree than this is quicker split only at its top, and walked from there.
-WHOLLY_SPLIT_NODES = 2500
-_TOP_NODES = 511
+WHOLLY_SPLIT_NODES = 10_000
+_TOP_NODES = 1023
 # Knots of a curve that lie within this many units of rounding are one.
 KNOT_ULPS = 4
 _CURVE_ERROR = 1e-10
