@@ -19,7 +19,7 @@ def files(tmp_path, monkeypatch):
     (tmp_path / "package").touch()
     paths = [tmp_path / "package" / "kernels.bin", tmp_path / "user" / "kernels.bin"]
     monkeypatch.setattr(library, "_cache_files", lambda: iter(paths))
-    compile_to(monkeypatch, CompletedProcess([], 0, b"machine code"))
+    compile_to(monkeypatch, CompletedProcess([], 0, library.SOURCE_DIGEST + b"machine code"))
     return paths
 
 
@@ -37,6 +37,13 @@ def test_a_damaged_file_is_not_loaded(files):
     library._build()
     files[1].write_bytes(files[1].read_bytes()[:-1])
     assert library._read(files[1]) is None
+
+
+def test_code_from_newer_sources_is_neither_run_nor_cached(files, monkeypatch):
+    compile_to(monkeypatch, CompletedProcess([], 0, bytes(32) + b"other machine code"))
+    with pytest.raises(AutoMLError, match="upgraded"):
+        library._build()
+    assert not files[1].exists()
 
 
 def test_a_failed_compilation_says_why(files, monkeypatch):

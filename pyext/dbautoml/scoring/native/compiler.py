@@ -1,4 +1,4 @@
-"""Compiles the kernels with numba, and writes one object file to stdout."""
+"""Compiles the kernels with numba, and writes their sources' digest and object file to stdout."""
 
 import inspect
 import sys
@@ -90,4 +90,4 @@ def _require_self_contained(module: Any) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(compile_kernels())
+    sys.stdout.buffer.write(library.SOURCE_DIGEST + compile_kernels())

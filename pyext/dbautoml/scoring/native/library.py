@@ -14,6 +14,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from dbautoml.errors import AutoMLError
+from dbautoml.scoring.native import kernels
 
 Kernel = Callable[..., None]
 # ctypes releases the GIL for the length of the call.
@@ -28,6 +29,17 @@ _CHECKSUM_BYTES = 32
 _loading = threading.Lock()
 
 
+def _digest_sources() -> bytes:
+    sources = [Path(str(module.__file__)) for module in kernels.MODULES]
+    sources += [_HERE / f"{name}.py" for name in ("compiler", "lowering", "primitives")]
+    sources += [_HERE.parent / f"{name}.py" for name in ("calendar", "structure")]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+
+
+# Taken as the kernels are imported: an upgrade may replace the files while this process lives.
+SOURCE_DIGEST = _digest_sources()
+
+
 def warm_up() -> Path | None:
     """Compiles the kernels unless they are cached, and loads them. Returns the cached file."""
     with _loading:
@@ -38,7 +50,10 @@ def warm_up() -> Path | None:
 @cache
 def address(kernel: Kernel) -> int:
     with _loading:
-        return int(_engine().get_function_address(symbol(kernel)))
+        found = int(_engine().get_function_address(symbol(kernel)))
+    if not found:
+        raise AutoMLError(f"The compiled scorer lacks the kernel {kernel.__name__}")
+    return found
 
 
 def symbol(kernel: Kernel) -> str:
@@ -74,11 +89,7 @@ def _engine() -> Any:
 
 def _cache_files() -> Iterator[Path]:
     """Beside the package, or else in the user's cache; never where others may write."""
-    digest = hashlib.sha256(repr((_processor(), llvmlite.__version__)).encode())
-    shared = [_HERE / f"{name}.py" for name in ("compiler", "lowering", "primitives")]
-    shared += [_HERE.parent / f"{name}.py" for name in ("calendar", "structure")]
-    for source in (*shared, *sorted(_HERE.glob("kernels/*.py"))):
-        digest.update(source.read_bytes())
+    digest = hashlib.sha256(SOURCE_DIGEST + repr((_processor(), llvmlite.__version__)).encode())
     name = f"kernels-{digest.hexdigest()[:24]}.bin"
     yield _HERE / "__pycache__" / name
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
@@ -104,11 +115,14 @@ def _build() -> bytes:
     child = run_module(f"{__package__}.compiler", timeout=_COMPILE_SECONDS, environment=settings)
     if child.returncode:
         raise AutoMLError(f"The scorer could not be compiled: {last_words(child)}")
+    if not child.stdout.startswith(SOURCE_DIGEST):
+        raise AutoMLError("dbautoml was upgraded after this process loaded it", "Connect again.")
+    code = child.stdout.removeprefix(SOURCE_DIGEST)
     for path in _cache_files():
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(hashlib.sha256(child.stdout).digest() + child.stdout)
+            partial.write_bytes(hashlib.sha256(code).digest() + code)
             partial.replace(path)
             break
-    return child.stdout
+    return code
