@@ -1,4 +1,4 @@
-"""Prints the seconds that a saved AutoGluon predictor takes on a file of rows, in its own process."""
+"""Prints the seconds that a saved AutoGluon predictor takes on a file of rows."""
 
 import argparse
 import sys
