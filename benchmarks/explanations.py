@@ -12,6 +12,7 @@ import argparse
 import json
 import logging
 import time
+import warnings
 from math import comb
 
 import numpy as np
@@ -80,6 +81,7 @@ def kernel_explainer(predict, background, rows, truth, wanted):
     import shap
 
     logging.getLogger("shap").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "Linear regression equation is singular")
     explainer, columns = shap.KernelExplainer(predict, background), rows.shape[1]
     samples, earlier = 2 * columns + 2, None
     while True:

@@ -99,6 +99,8 @@ def _p_value(histogram: Histogram) -> float:
     inside = np.hstack([counts, counts[:, :-2].cumsum(axis=1)]) if histogram.ordered else counts
     tables = np.array([inside, np.maximum(totals - inside, 0)])
     if_alike = tables.sum(axis=1, keepdims=True) * totals / totals.sum()
+    # Half a row's allowance, without which the test overstates what a few rows show.
+    tables += np.clip(if_alike - tables, -0.5, 0.5)
     ratios = np.divide(tables, if_alike, out=np.ones_like(tables), where=tables > 0)
     largest = max(0.0, 2 * (tables * np.log(ratios)).sum(axis=(0, 1)).max())
     return min(1.0, inside.shape[1] * math.erfc(math.sqrt(largest / 2)))

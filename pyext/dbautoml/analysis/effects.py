@@ -1,31 +1,30 @@
 """What the model does on the whole: importance and partial dependence, over the examples."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dbautoml.analysis.background import Background
 from dbautoml.analysis.results import Importance
-from dbautoml.analysis.shapley import Explanations, explain, scorings_per_row
+from dbautoml.analysis.shapley import Explainer, Explanations, Poll
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.scorer import Scorer
 
-_MOST_ROWS, _FEWEST_ROWS = 200, 30
-_SCORINGS = 300_000
+_MOST_ROWS, _FEWEST_ROWS = 200, 50
+_SCORINGS = 400_000
 # Past this many cells in all, even the fewest rows are too many.
 _MOST_CELLS = 400_000_000
 _GRID_POINTS = 20
 _DEPENDENCE_ROWS = 500
 
 
-def explain_examples(
-    scorer: Scorer, background: Background, poll: Callable[[], None]
-) -> Explanations:
-    scorings = scorings_per_row(background)
+def explain_examples(scorer: Scorer, background: Background, poll: Poll) -> Explanations:
+    """Averages gain more from further rows than from precision in each."""
+    explainer, examples = Explainer.quick(background), background.examples
+    scorings = explainer.scorings_per_row
     rows = min(max(_SCORINGS // scorings, _FEWEST_ROWS), _MOST_ROWS)
-    rows = min(rows, max(4, _MOST_CELLS // (scorings * (len(background.read) + 1))))
-    return explain(scorer, background, background.examples.take(slice(rows)), poll=poll)
+    rows = min(rows, max(4, _MOST_CELLS // (scorings * (len(examples.columns) + 1))))
+    return explainer.explain(scorer, examples.take(slice(rows)), None, poll)
 
 
 def importance(explained: Explanations, background: Background) -> list[Importance]:

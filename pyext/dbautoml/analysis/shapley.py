@@ -9,7 +9,6 @@ between background rows, and so averages out. The steps of a walk always add up.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from math import comb
 
 import numpy as np
@@ -21,11 +20,15 @@ from dbautoml.scoring.model import Floats
 from dbautoml.scoring.scorer import Scorer
 
 EXACT_COLUMNS = 6
-_SCORINGS_PER_ROW = 1_500
+# The error to aim for, relative to the contributions, within these scorings for each row.
+_ERROR = 0.03
+_FEWEST_SCORINGS, _MOST_SCORINGS = 1_500, 12_000
+_TRIAL_ROWS = 8
 _CELLS_AT_ONCE = 2**19
 
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Poll = Callable[[], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,39 +40,65 @@ class Explanations:
     contributions: Floats  # (rows, columns)
 
 
-def explain(
-    scorer: Scorer,
-    background: Background,
-    rows: Frame,
-    output: int | None = None,
-    poll: Callable[[], None] = lambda: None,
-) -> Explanations:
-    """Explains one output: by default the number, the positive class or each predicted class."""
-    predictions = rows.score(scorer)
-    if output is None and scorer.manifest.task == "multiclass":
-        outputs = np.asarray(predictions.classes, np.intp)
-    else:
-        outputs = np.full(len(rows), predictions.values.shape[1] - 1 if output is None else output)
-    ends = predictions.values[np.arange(len(rows)), outputs]
-    both, size = background.rows.followed_by(rows), len(background.rows)
-    starts, read = both.with_cells(both.cells[:, :size].copy()), background.read
-    solve = _enumerate if len(read) <= EXACT_COLUMNS else _walk
-    contributions = np.zeros((len(rows), len(rows.columns)))
-    for at, (cells, chosen) in enumerate(zip(both.cells.T[size:], outputs, strict=True)):
-        game = _Game(
-            scorer, starts, background.outputs[:, chosen], cells, ends[at], chosen, read, poll
-        )
-        contributions[at, read] = solve(game)
-    base = np.array([column.mean() for column in background.outputs.T])[outputs]
-    return Explanations(both.take(slice(size, None)), outputs, base, ends, contributions)
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """It holds no scorer, so that it can be cached for as long as its scorer lives."""
+
+    background: Background
+    orders: "_Orders | None"  # None to score every coalition
+
+    @classmethod
+    def quick(cls, background: Background) -> "Explainer":
+        return cls._with_rounds(background, _rounds(background, _FEWEST_SCORINGS))
+
+    @classmethod
+    def calibrated(cls, scorer: Scorer, background: Background, poll: Poll) -> "Explainer":
+        """Takes more walks for a model on which two sets of them disagree."""
+        rounds, most = _rounds(background, _FEWEST_SCORINGS), _rounds(background, _MOST_SCORINGS)
+        pair = [cls._with_rounds(background, rounds, seed) for seed in (1, 2)]
+        if pair[0].orders and rounds < most:
+            trial = background.examples.take(slice(_TRIAL_ROWS))
+            first, second = (each.explain(scorer, trial, None, poll).contributions for each in pair)
+            variance = ((first - second) ** 2).sum() / ((first**2 + second**2).sum() or 1)
+            rounds = min(max(rounds, round(rounds * variance / _ERROR**2)), most)
+        return cls._with_rounds(background, rounds)
+
+    @classmethod
+    def _with_rounds(cls, background: Background, rounds: int, seed: int = 0) -> "Explainer":
+        players, rows = len(background.read), len(background.rows)
+        is_exact = players <= EXACT_COLUMNS or 2**players <= 3 * players * rounds
+        return cls(background, None if is_exact else _orders(players, rows, rounds, seed))
+
+    @property
+    def scorings_per_row(self) -> int:
+        """At most; a column that equals a background row's costs nothing."""
+        if self.orders is None:
+            return len(self.background.rows) << len(self.background.read)
+        return self.orders.order.size
+
+    def explain(self, scorer: Scorer, rows: Frame, output: int | None, poll: Poll) -> Explanations:
+        """Explains one output: by default the number, the positive class or the predicted one."""
+        background, predictions = self.background, rows.score(scorer)
+        if output is None and scorer.manifest.task == "multiclass":
+            outputs = np.asarray(predictions.classes, np.intp)
+        else:
+            last = predictions.values.shape[1] - 1
+            outputs = np.full(len(rows), last if output is None else output)
+        ends = predictions.values[np.arange(len(rows)), outputs]
+        both, size = background.rows.followed_by(rows), len(background.rows)
+        starts, rows = both.with_cells(both.cells[:, :size].copy()), both.take(slice(size, None))
+        contributions, read = np.zeros((len(rows), len(rows.columns))), background.read
+        for at, (end, chosen) in enumerate(zip(rows.cells.T, outputs, strict=True)):
+            start_values = background.outputs[:, chosen]
+            game = _Game(scorer, starts, start_values, end, ends[at], chosen, read, poll)
+            contributions[at, read] = _walk(game, self.orders) if self.orders else _enumerate(game)
+        base = np.array([column.mean() for column in background.outputs.T])[outputs]
+        return Explanations(rows, outputs, base, ends, contributions)
 
 
-def scorings_per_row(background: Background) -> int:
-    """At most; a column that equals a background row's costs nothing."""
-    players, rows = len(background.read), len(background.rows)
-    if players <= EXACT_COLUMNS:
-        return int(rows * 2**players)
-    return _orders(players, rows).order.size
+def _rounds(background: Background, scorings: int) -> int:
+    """How many pairs of walks from each background row so many scorings pay for."""
+    return max(1, scorings // (2 * len(background.read) * len(background.rows) or 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +110,7 @@ class _Game:
     end_value: float
     output: int
     players: Indices
-    poll: Callable[[], None]
+    poll: Poll
 
     def differences(self) -> Mask:
         """(players, background rows): where taking the explained row's value changes anything."""
@@ -129,18 +158,20 @@ class _Orders:
     step: NDArray[np.int32]  # (players, walks) when each joins
 
 
-@lru_cache(maxsize=32)
-def _orders(players: int, rows: int) -> _Orders:
-    pairs = rows * max(1, _SCORINGS_PER_ROW // (2 * players * rows))
+def _orders(players: int, rows: int, rounds: int, seed: int) -> _Orders:
+    """Rows of random Latin squares, in which each player takes each step once."""
     # The legacy generator, whose stream NumPy promises never to change.
-    forwards = np.random.RandomState(0).random_sample((pairs, players)).argsort(axis=1)
-    order = np.concatenate([forwards, forwards[:, ::-1]])
+    generator, pairs = np.random.RandomState(seed), rows * rounds
+    squares = []
+    for first in range(0, pairs, players):
+        shifts = np.arange(min(players, pairs - first))[:, None] + generator.permutation(players)
+        squares.append(generator.permutation(players)[shifts % players])
+    order = np.concatenate([*squares, *(square[:, ::-1] for square in squares)])
     step = np.ascontiguousarray(order.argsort(axis=1).T, np.int32)
-    return _Orders(np.arange(2 * pairs) % rows, order, step)
+    return _Orders(np.tile(np.arange(pairs) // rounds, 2), order, step)
 
 
-def _walk(game: _Game) -> Floats:
-    orders = _orders(len(game.players), len(game.starts))
+def _walk(game: _Game, orders: _Orders) -> Floats:
     walk, step = np.nonzero(game.differences()[orders.order, orders.start[:, None]])
     is_first, is_inner = np.diff(walk, prepend=-1) > 0, np.diff(walk, append=-1) == 0
     inner_walk, inner_step = walk[is_inner], step[is_inner].astype(np.int32)

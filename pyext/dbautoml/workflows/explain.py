@@ -1,7 +1,8 @@
 """Explanations of single rows, and of a model as a whole."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,15 +11,13 @@ from dbautoml.analysis import effects
 from dbautoml.analysis.background import Background
 from dbautoml.analysis.frame import Frame
 from dbautoml.analysis.results import Dependence, Importance
-from dbautoml.analysis.shapley import Explanations, explain
+from dbautoml.analysis.shapley import Explainer, Explanations
 from dbautoml.analysis.snapshot import EXAMPLES_FILE, Kept
 from dbautoml.errors import InvalidArgument, SetupError, UnknownColumn, nearest
 from dbautoml.scoring.scorer import Scorer
 from dbautoml.workflows.serving import Rows, Served
 
-# Each lives as long as its model stays in the scorer cache.
-_BACKGROUNDS: WeakKeyDictionary[Scorer, Background] = WeakKeyDictionary()
-_EXPLAINED_EXAMPLES: WeakKeyDictionary[Scorer, Explanations] = WeakKeyDictionary()
+_Made = TypeVar("_Made")
 
 
 def read_kept(model: Served, file: str) -> Kept:
@@ -31,26 +30,38 @@ def read_kept(model: Served, file: str) -> Kept:
     return Kept.read(content)
 
 
+def _per_model(make: Callable[[Served], _Made]) -> Callable[[Served], _Made]:
+    """Keeps what is made for as long as its model stays in the scorer cache."""
+    made: WeakKeyDictionary[Scorer, _Made] = WeakKeyDictionary()
+
+    def get(model: Served) -> _Made:
+        if model.scorer not in made:
+            made[model.scorer] = make(model)
+        return made[model.scorer]
+
+    return get
+
+
+@_per_model
 def background_of(model: Served) -> Background:
-    if model.scorer not in _BACKGROUNDS:
-        _BACKGROUNDS[model.scorer] = Background.choose(
-            model.scorer, read_kept(model, EXAMPLES_FILE)
-        )
-    return _BACKGROUNDS[model.scorer]
+    return Background.choose(model.scorer, read_kept(model, EXAMPLES_FILE))
 
 
+@_per_model
 def explained_examples(model: Served) -> Explanations:
-    if model.scorer not in _EXPLAINED_EXAMPLES:
-        explained = effects.explain_examples(model.scorer, background_of(model), model.poll)
-        _EXPLAINED_EXAMPLES[model.scorer] = explained
-    return _EXPLAINED_EXAMPLES[model.scorer]
+    return effects.explain_examples(model.scorer, background_of(model), model.poll)
+
+
+@_per_model
+def _explainer(model: Served) -> Explainer:
+    return Explainer.calibrated(model.scorer, background_of(model), model.poll)
 
 
 def _explain(model: Served, rows: Rows, label: str | None) -> Explanations:
     output = None if label is None else model.class_index(label)
     read = Frame.read_row if isinstance(rows, Mapping) else Frame.read
     frame = read(rows, model.manifest.columns)
-    return explain(model.scorer, background_of(model), frame, output, model.poll)
+    return _explainer(model).explain(model.scorer, frame, output, model.poll)
 
 
 def explanations(model: Served, rows: Rows, label: str | None) -> list[str]:

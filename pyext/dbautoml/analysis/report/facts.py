@@ -45,7 +45,7 @@ class History:
 
 @dataclass(frozen=True)
 class Facts:
-    """A version that was not fitted here has few records, and the page leaves out what they show."""
+    """An imported version has few records, and the page leaves out what they would show."""
 
     reference: str
     manifest: Manifest

@@ -13,7 +13,7 @@ METRIC_NAMES = {
     "recall": ("Recall", "Of the rows that had a class, the share given it"),
     "brier": ("Brier score", "The mean squared error of the probability; lower is better"),
     "rmse": ("RMSE", "The typical error, with large misses counting more"),
-    "mae": ("Mean error", "The average distance from the actual value"),
+    "mae": ("MAE", "The average distance from the actual value"),
     "rmsle": ("RMSLE", "The typical error on a logarithmic scale"),
     "r2": ("R²", "The share of the variation that is explained"),
 }

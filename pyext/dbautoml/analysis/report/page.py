@@ -19,12 +19,12 @@ from dbautoml.scoring.predictions import decide
 
 
 def render(facts: Facts, poll: Callable[[], None]) -> str:
-    shown = _quality(facts, poll)
+    shown, classes = _quality(facts, poll), quality.drawn_classes(facts.manifest, facts.held_out)
     return _template().render(
         shown,
         facts=facts,
         verdict=verdict(facts, shown["measured"], shown["curves"]),
-        reasons=facts.behaviour and Reasons(facts.manifest, facts.behaviour),
+        reasons=facts.behaviour and Reasons(facts.manifest, facts.behaviour, classes),
         members=search.members(facts.leaderboard),
         standings=search.standings(facts.leaderboard),
         progress=search.progress_plot(facts),
@@ -46,7 +46,7 @@ def _quality(facts: Facts, poll: Callable[[], None]) -> dict[str, Any]:
     shown["measured"] = {row.metric: row for row in [*measured, own]}
     if not manifest.classes:
         return shown | {"plots": quality.residual_plots(outcomes)}
-    curves = quality.class_curves(manifest, outcomes, held_out.weights)
+    curves = quality.class_curves(manifest, held_out)
     drawings = (quality.gains_plot, quality.roc_plot, quality.precision_plot) if curves else ()
     plots = [
         *(draw(curves) for draw in drawings),

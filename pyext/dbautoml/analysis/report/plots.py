@@ -1,4 +1,4 @@
-"""What charts are made of. Positions are percentages, so a chart stretches and its text does not."""
+"""The parts of charts. Positions are percentages, so a chart stretches and its text does not."""
 
 import math
 from collections.abc import Callable, Sequence

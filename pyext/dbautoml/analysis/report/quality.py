@@ -13,9 +13,10 @@ from dbautoml.analysis.tally import Confusion
 from dbautoml.analysis.targeting import gains
 from dbautoml.manifest import Manifest
 from dbautoml.metrics import Outcomes
+from dbautoml.records import HeldOut
 from dbautoml.scoring.model import Floats
 
-MOST_SERIES = 6
+_MOST_SERIES = 6
 _MOST_CLASSES_IN_GRID = 10
 _MOST_DOTS = 1_500
 _HISTOGRAM_BINS = 31
@@ -32,16 +33,22 @@ class ClassCurve:
     gains: Sequence[Gain]
 
 
-def class_curves(manifest: Manifest, outcomes: Outcomes, weights: Floats) -> list[ClassCurve]:
-    """Of the positive class, or of the commonest classes."""
-    counts = np.bincount(outcomes.actual.astype(np.intp), minlength=len(manifest.classes))
-    shown = [1] if manifest.task == "binary" else np.argsort(-counts, kind="stable").tolist()
-    curves = []
-    for number, at in enumerate(shown[:MOST_SERIES]):
-        if 0 < counts[at] < counts.sum():
+def drawn_classes(manifest: Manifest, held_out: HeldOut | None) -> list[int]:
+    """The number, the positive class, or the commonest classes, as positions among the outputs."""
+    if manifest.task != "multiclass":
+        return [len(manifest.classes) // 2]
+    actual = np.empty(0) if held_out is None else held_out.actual
+    counts = np.bincount(actual.astype(np.intp), minlength=len(manifest.classes))
+    return sorted(np.argsort(-counts, kind="stable")[:_MOST_SERIES].tolist())
+
+
+def class_curves(manifest: Manifest, held_out: HeldOut) -> list[ClassCurve]:
+    curves, weights = [], held_out.weights
+    for number, at in enumerate(drawn_classes(manifest, held_out)):
+        if 0 < np.count_nonzero(held_out.actual == at) < len(weights):
             with Ranking() as ranking:
-                positive = weights * (outcomes.actual == at)
-                ranking.add(outcomes.values[:, at], weights - positive, positive)
+                positive = weights * (held_out.actual == at)
+                ranking.add(held_out.values[:, at], weights - positive, positive)
                 totals = np.hstack([block.cumulative() for block in ranking.blocks()])
                 label = "Model" if manifest.task == "binary" else manifest.classes[at]
                 curves.append(ClassCurve(label, f"s{number}", totals[0], totals[1], gains(ranking)))

@@ -17,7 +17,6 @@ from dbautoml.analysis.report.plots import (
     dots_path,
     line_path,
 )
-from dbautoml.analysis.report.quality import MOST_SERIES
 from dbautoml.analysis.shapley import Explanations
 from dbautoml.manifest import Column, Manifest
 from dbautoml.scoring.model import Floats
@@ -31,8 +30,9 @@ _LONGEST_NUMBER = 9
 
 
 class Reasons:
-    def __init__(self, manifest: Manifest, behaviour: Behaviour) -> None:
-        self._manifest, self._behaviour = manifest, behaviour
+    def __init__(self, manifest: Manifest, behaviour: Behaviour, classes: Sequence[int]) -> None:
+        """`classes` are the outputs whose dependence is drawn, in the order of their colours."""
+        self._manifest, self._behaviour, self._classes = manifest, behaviour, classes
         self._explained: Explanations = behaviour.explained
         self._shares = bool(manifest.classes)
         self._sizes = np.abs(self._explained.contributions).mean(axis=0)
@@ -76,6 +76,8 @@ class Reasons:
             Mark("", "dots plain", "Category or NULL"),
         ]
         caption = f"The SHAP values of {len(self._explained.rows)} rows. Each dot is one row."
+        if self._manifest.task == "multiclass":
+            caption += " It shows the effect on that row's predicted class."
         return RowChart("SHAP summary", caption, axis, rows, [_upright(axis, 0)], legend)
 
     def _swarm(self, axis: Axis, column: int) -> list[Mark]:
@@ -115,7 +117,7 @@ class Reasons:
         shown = order if len(order) <= _MOST_STEPS + 1 else order[:_MOST_STEPS]
         steps = [(self._names[at], self._value(at, row), parts[at]) for at in shown]
         if rest := len(order) - len(shown):
-            steps.append((f"{rest:,} other columns", "", parts[order[_MOST_STEPS:]].sum()))
+            steps.append((f"{rest:,} others", "", parts[order[_MOST_STEPS:]].sum()))
         levels = base + np.cumsum([0, *(part for *_, part in steps)])
         is_multiclass = self._manifest.task == "multiclass"
         output = (
@@ -155,7 +157,7 @@ class Reasons:
         steps, labels = parts[:, shown], [self._names[at] for at in shown]
         if rest := len(self._order) - len(shown):
             steps = np.column_stack([steps, parts[:, self._order[len(shown) :]].sum(axis=1)])
-            labels.append(f"{rest:,} other columns" if rest > 1 else self._names[self._order[-1]])
+            labels.append(f"{rest:,} others" if rest > 1 else self._names[self._order[-1]])
         paths = np.column_stack([explained.base[:_MOST_PATHS], steps[:, ::-1]]).cumsum(axis=1)
         axis, heights = self._axis(self.output, paths), np.linspace(100, 0, paths.shape[1])
         shades = np.rint(
@@ -166,18 +168,15 @@ class Reasons:
             for path, shade in zip(paths, shades, strict=True)
         ]
         caption = (
-            f"{len(paths)} rows start from the average at the bottom. Each column bends their paths, "
-            "which end at their predictions."
+            f"{len(paths)} rows start from the average at the bottom. Each column bends their "
+            "paths, which end at their predictions."
         )
         return RowChart("Decision plot", caption, axis, list(map(Row, labels)), marks)
 
     def dependence(self) -> list[Plot | RowChart]:
         """On one scale, so that the columns can be compared."""
         curves = self._behaviour.curves
-        outputs = [-1]
-        if self._manifest.task == "multiclass":
-            swings = sum(np.ptp(curve.outputs, axis=0) for _, curve in curves)
-            outputs = np.argsort(-np.asarray(swings), kind="stable")[: MOST_SERIES - 1].tolist()
+        outputs = self._classes
         title = "Probability" if self._manifest.task == "multiclass" else self.output
         axis = self._axis(title, np.concatenate([curve.outputs[:, outputs] for _, curve in curves]))
         return [

@@ -72,7 +72,8 @@ def progress_plot(facts: Facts) -> Plot | None:
         plane.line(np.repeat(np.r_[times, end], 2)[1:-1], np.repeat(best, 2), "s0", "Best so far"),
         *(plane.dots([end], [score], "s1 large", "The served model") for score in served),
     ]
-    caption = f"{'Higher' if sign > 0 else 'Lower'} is better. A flat end means that more time gains little."
+    better = "Higher" if sign > 0 else "Lower"
+    caption = f"{better} is better. A long flat end means that more time gains little."
     if hidden := np.count_nonzero(~inside):
         caption += f" Trials off the scale: {hidden}."
     return plane.plot("Score against time spent", caption, marks)

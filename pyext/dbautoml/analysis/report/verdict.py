@@ -68,8 +68,8 @@ def _ranking(curve: ClassCurve, positive: str) -> str:
 def _decisions(measured: Mapping[str, Measurement]) -> str:
     accuracy = measured["accuracy"]
     return (
-        f"It names the right class for {percent(accuracy.value or 0, 1)} of rows. Always naming the "
-        f"commonest class would be right for {percent(accuracy.baseline or 0, 1)}."
+        f"It names the right class for {percent(accuracy.value or 0, 1)} of rows. Always naming "
+        f"the commonest class would be right for {percent(accuracy.baseline or 0, 1)}."
     )
 
 
