@@ -145,7 +145,7 @@ def test_models_survive_export_and_import_of_the_database(duck, tmp_path):
     duck.run(f"EXPORT DATABASE '{tmp_path / 'dump'}'")
     with dbautoml.connect() as connection:
         connection.execute(f"IMPORT DATABASE '{tmp_path / 'dump'}'")
-        assert connection.execute("SELECT probability FROM live").fetchall() == duck.rows(RISKS)
+        assert connection.execute("FROM live").fetchall() == duck.rows("FROM live")
 
 
 def test_a_newer_catalog_is_refused(duck):

@@ -128,9 +128,11 @@ class DuckDBConnection:
             self.raw.execute(sql)
             return
         self.raw.execute(f"DROP SCHEMA {identifier(self._link.database, 'automl')} CASCADE")
+        self._link.importing = True
         try:
             self.raw.execute(sql)
         finally:
+            self._link.importing = False
             prepare_catalog(self._link)
 
     def _last_statement(self, script: str, parameters: object, scope: Scope) -> tuple[str, object]:

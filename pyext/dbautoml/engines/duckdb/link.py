@@ -36,6 +36,8 @@ class Link:
         self.listener = listener
         self.has_catalog = False
         self.writable = False
+        # IMPORT DATABASE creates views before it loads the models that they name.
+        self.importing = False
         # A UDF cannot use the connection that is running it. Hold the lock to use this instead.
         self.cursor = connection.cursor()
         self.lock = threading.RLock()

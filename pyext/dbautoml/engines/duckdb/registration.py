@@ -1,5 +1,6 @@
 """Gives a DuckDB connection the UDFs, the macros and the catalog."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -153,7 +154,9 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
 
 def _type(number: int, model: str | None) -> str:
     with _calling(number) as link:
-        return '"VARCHAR"' if model is None else row_udfs.prediction_type_json(link, model)
+        if model is None or link.importing:
+            return '"VARCHAR"'
+        return json.dumps(row_udfs.look_up(link, model).prediction_type)
 
 
 def _version(number: pa.ChunkedArray, query: pa.ChunkedArray, model: pa.ChunkedArray) -> pa.Array:

@@ -1,6 +1,5 @@
 """The Arrow UDFs behind the functions that take a row."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -36,10 +35,6 @@ def pinned(link: Link, query: int, model: str) -> Version:
         if model not in link.pinned[1]:
             link.pinned[1][model] = look_up(link, model)
         return link.pinned[1][model]
-
-
-def prediction_type_json(link: Link, model: str) -> str:
-    return json.dumps(look_up(link, model).prediction_type)
 
 
 def _read_file(link: Link, version: Version, file: str) -> bytes | None:

@@ -78,6 +78,8 @@ def throwaway_server(
         options |= {"unix_socket_directories": "", "fsync": "off", **(settings or {})}
         command = [str(_relocate(installation, root)), "-D", str(data)]
         command += [f"--{name}={value}" for name, value in options.items()]
+        if setpriv := shutil.which("setpriv"):  # so that a test run which crashes leaves no server
+            command = [setpriv, "--pdeathsig", "QUIT", *command]
         log = stack.enter_context(server.log.open("w"))
         process = subprocess.Popen(command, stdout=log, stderr=log, cwd=root, **_as_server_user())
         stack.callback(process.wait)
