@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dbautoml.engines.postgres import spi, views
 from dbautoml.engines.postgres.reading import Pace, cursor
-from dbautoml.engines.postgres.wire import RowFormat, from_numpy
+from dbautoml.engines.postgres.wire import RowFormat
 from dbautoml.quoting import identifier, literal
 from dbautoml.scoring.values import match_columns
 from dbautoml.session import SCORED_TABLE_COMMENT, Outputs, Relation, Scan, ServedVersion, Source
@@ -121,7 +121,5 @@ def _insert(
 
 def _array_literal(values: NDArray[np.generic]) -> str:
     """PL/Python would turn each number into text itself, at ten times the cost."""
-    array = from_numpy(np.ascontiguousarray(values), pa.from_numpy_dtype(values.dtype))
-    offsets = from_numpy(np.array([0, len(values)], np.int32), pa.int32())
-    texts = pa.ListArray.from_arrays(offsets, array.cast(pa.string()))
+    texts = pa.ListArray.from_arrays([0, len(values)], pa.array(values).cast(pa.string()))
     return "{" + str(pc.binary_join(texts, ",")[0].as_py()) + "}"

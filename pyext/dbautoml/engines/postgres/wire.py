@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dbautoml.engines.postgres import spi
 from dbautoml.quoting import identifier
 from dbautoml.session import Family, Scan, SourceColumn
 
@@ -50,11 +51,11 @@ _NUMERIC = _Format(
     pa.float64(),
     ">f8",
 )
-# As bytea, since text would be sent in the client's encoding.
-_CAST_TEXT = _Format("pg_catalog.convert_to({0}::text, 'UTF8')", pa.string())
+_CAST_TEXT = _Format("{0}::text", pa.string())
 # As a single row's JSON spells it. A cast would follow DateStyle, and add /32 to an address.
-_JSON_TEXT = _Format(
-    "pg_catalog.convert_to(automl.row_json({0})::json #>> '{{}}'::text[], 'UTF8')", pa.string()
+_JSON_TEXT = _Format("automl.row_json({0})::json #>> '{{}}'::text[]", pa.string())
+_ENCODING = (
+    "SELECT pg_catalog.pg_client_encoding() = 'UTF8' AND pg_catalog.getdatabaseencoding() = 'UTF8'"
 )
 
 
@@ -78,7 +79,13 @@ class RowFormat:
 
     @property
     def sql(self) -> str:
-        values = (field.sql.format(identifier(column)) for _, column, field in self._fields)
+        # Text is sent in the client's encoding. Converting it costs as much as all the rest.
+        ((is_utf8,),) = spi.query(_ENCODING)
+        values = []
+        for _, column, field in self._fields:
+            value = field.sql.format(identifier(column))
+            as_it_is = is_utf8 or field.arrow != pa.string()
+            values.append(value if as_it_is else f"pg_catalog.convert_to({value}, 'UTF8')")
         return f"pg_catalog.record_send(ROW({', '.join(values)}))"
 
     def read_rows(self, rows: Sequence[bytes]) -> pa.RecordBatch:
@@ -115,20 +122,7 @@ def _fixed(values: NDArray[np.int64], missing: NDArray[np.bool_], field: _Format
         missing = missing | (values == limits.min) | (values > limits.max - field.offset)
         values = values + field.offset
     scaled = values if field.divisor == 1 else values / field.divisor
-    return from_numpy(scaled, field.arrow, missing)
-
-
-def from_numpy(
-    values: NDArray[np.generic], kind: pa.DataType, missing: NDArray[np.bool_] | None = None
-) -> pa.Array:
-    """`pa.array` would import pandas, which takes longer than reading most tables."""
-    content = (
-        np.packbits(values.view(np.uint8), bitorder="little") if kind == pa.bool_() else values
-    )
-    validity = None
-    if missing is not None and missing.any():
-        validity = pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(content)])
+    return pa.array(scaled, field.arrow, mask=missing)
 
 
 def _variable(
@@ -139,4 +133,4 @@ def _variable(
     buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
     with_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
     with_gaps.validate(full=True)
-    return with_gaps.take(from_numpy(np.arange(0, len(edges), 2), pa.int64(), missing))
+    return with_gaps.take(pa.array(np.arange(0, len(edges), 2), mask=missing))
