@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from dbautoml.training import algorithms
 from dbautoml.training.candidates import Candidate, Config
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
@@ -15,6 +16,7 @@ from dbautoml.training.tuner import Tuner
 _WORTH_GROWING = 1.8
 _TRIALS_BETWEEN_GROWTH = 8
 _GROWTH = 2.5
+_PAYS = 0.999
 _GROWTH_URGENCY = 3.0
 _PORTFOLIO_URGENCY = 1.5
 _MOST_FAILURES = 3
@@ -43,6 +45,7 @@ class Arm:
         self._tuner: Tuner | None = None
         self._grown: list[Config] = []
         self._trials_at_growth = 0
+        self._effort_pays = True
         self._failures = 0
 
     @property
@@ -56,13 +59,18 @@ class Arm:
         if (best := self.best) is None:
             # Its proxy may still be running; if not, the next configuration stands in.
             is_busy = any(run.label == self.name for run in self._lab.pool.running)
-            return None if is_busy else self._from_portfolio(None)
+            return None if is_busy or self._was_cut() else self._from_portfolio(None)
         growth = self._growth(best)
         if "tune" in self._lab.options.skip:
             return growth if growth and growth.urgency > 1 else None
         if growth and self._is_due(growth):
             return growth
         return self._from_portfolio(best) or self._tune(best) or growth
+
+    def _was_cut(self) -> bool:
+        """A proxy that fell far behind rules out a minor algorithm. A major one gets another try."""
+        cuts = sum(t.algorithm == self.name and t.state == "stopped" for t in self._lab.trials)
+        return cuts >= algorithms.load(self.name).share / 4
 
     def note(self, run: Run[Outcome]) -> None:
         self._failures = self._failures + 1 if run.result is None else 0
@@ -78,14 +86,19 @@ class Arm:
         config = lab.shrunk(Config(self.name, leader.params, effort), math.inf)
         if config is None or lab.seconds(config) < _WORTH_GROWING * lab.seconds(largest):
             return None
-        if _rows(lab, config) < _rows(lab, best.config):
+        if _rows(lab, config) < _rows(lab, best.config) or not (is_reduced or self._effort_pays):
             return None
+
+        def over(run: Run[Outcome]) -> None:
+            grown = run.result and run.result.candidate
+            if not is_reduced and not (grown and grown.loss < _PAYS * best.loss):
+                self._effort_pays = False
 
         def launched() -> None:
             self._grown.append(config)
             self._trials_at_growth = self._tuner.trials if self._tuner else 0
 
-        return Move(lab.trial(config), _GROWTH_URGENCY if is_reduced else 1.0, launched)
+        return Move(lab.trial(config), _GROWTH_URGENCY if is_reduced else 1.0, launched, over)
 
     def _is_due(self, growth: Move) -> bool:
         """At once if the proxy was cut down; later, after enough search or at the last chance."""

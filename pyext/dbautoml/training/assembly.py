@@ -1,5 +1,6 @@
 """Puts a blend together as one model, and holds its blob to the libraries' own predictions."""
 
+import importlib
 import time
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,11 @@ class Export:
 @dataclass(frozen=True)
 class Disagreement:
     members: tuple[str, ...]
+
+
+def preload_writer() -> None:
+    """onnx takes most of a second to load. Better while trials run than at the deadline."""
+    importlib.import_module("dbautoml.scoring.blob.writer")
 
 
 def export(dataset: Dataset, blend: Blend, timed: bool = False) -> Export | Disagreement:

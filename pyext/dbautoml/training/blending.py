@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbautoml.scoring.model import Floats
-from dbautoml.training.calibration import Calibration, fit_logistic
+from dbautoml.training.calibration import Calibration, fit_temperature
 from dbautoml.training.candidates import BASELINE, Candidate
 from dbautoml.training.data.target import Rows, Target
-from dbautoml.training.losses import AnyFloats, mean_losses
+from dbautoml.training.losses import AnyFloats, mean_loss, mean_losses
 
 _ROUNDS = 20
+_NOISY_ROWS = range(40, 5_000)
+_LEAST_WEIGHT = 0.05
 _SHORTLIST = 24
 _MOST_CELLS = 40_000
 
@@ -50,7 +52,7 @@ class Blend:
         """Averaging softens probabilities; a last slope restores their edge."""
         if target.classes and [member.name for member in self.members] != [BASELINE]:
             rows = _thinned(np.arange(len(target))[rows], target)
-            return fit_logistic(target.take(rows), self.scores(rows))
+            return fit_temperature(target.take(rows), self.scores(rows))
         return Calibration(
             1.0, np.zeros(target.width), "logistic" if target.classes else "identity"
         )
@@ -71,19 +73,39 @@ def choose_blend(
     scores = np.stack([each.scores[rows] for each in allowed], dtype=_precision(target))
     listed = _shortlist(allowed, mean_losses(target, scores))
     latencies = np.array([price.latency(allowed[at]) for at in listed])
-    counts, loss = _greedy(target, scores[listed], latencies, price)
-    members = tuple(allowed[at] for at in listed[counts > 0])
-    return Blend(members, counts[counts > 0] / counts.sum(), loss)
+    scores = scores[listed]
+    if len(rows) in _NOISY_ROWS and price.most == np.inf:
+        weights = _bagged_greedy(target, scores, latencies, price)
+    else:
+        weights = _greedy(target, scores, latencies, price, _ROUNDS)
+    members = tuple(allowed[at] for at in listed[weights > 0])
+    return Blend(members, weights[weights > 0], mean_loss(target, np.tensordot(weights, scores, 1)))
+
+
+def _bagged_greedy(target: Target, scores: AnyFloats, latencies: Floats, price: Price) -> Floats:
+    """On few rows one selection chases noise. The mean of several, each on half, chases less."""
+    generator = np.random.default_rng(0)
+    halves = [
+        half for _ in range(2) for half in np.array_split(generator.permutation(len(target)), 2)
+    ]
+    weights = np.mean(
+        [_greedy(target.take(h), scores[:, h], latencies, price, _ROUNDS // 2) for h in halves],
+        axis=0,
+    )
+    # A member must weigh more to be kept, the slower it is to score.
+    least = np.maximum(_LEAST_WEIGHT, np.sqrt(5 * price.per_microsecond * latencies))
+    weights[weights < np.minimum(least, weights.max())] = 0
+    return np.asarray(weights / weights.sum())
 
 
 def _greedy(
-    target: Target, scores: AnyFloats, latencies: Floats, price: Price
-) -> tuple[Floats, float]:
+    target: Target, scores: AnyFloats, latencies: Floats, price: Price, rounds: int
+) -> Floats:
     counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     # Near-perfect classifiers differ by large shares of a loss that no longer matters.
     slack = 0.01 if target.classes else 0.0
-    best = (np.inf, counts, np.inf)
-    for size in range(1, _ROUNDS + 1):
+    best = (np.inf, counts)
+    for size in range(1, rounds + 1):
         losses = mean_losses(target, (scores + total) * (1 / size))
         latency = latencies @ (counts > 0) + latencies * (counts == 0)
         charged = (losses + slack) * (1 + price.per_microsecond * latency)
@@ -91,8 +113,8 @@ def _greedy(
         counts[pick] += 1
         total += scores[pick]
         if charged[pick] < best[0]:
-            best = (charged[pick], counts.copy(), float(losses[pick]))
-    return best[1], best[2]
+            best = (charged[pick], counts / size)
+    return best[1]
 
 
 def _shortlist(candidates: Sequence[Candidate], losses: AnyFloats) -> Rows:

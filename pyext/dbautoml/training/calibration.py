@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from dbautoml.scoring.model import Floats, Link
 from dbautoml.training.data.target import Target
@@ -46,10 +46,10 @@ def calibrate(
     rows = slice(None, None, raw.size // _MOST_CELLS + 1)
     if are_probabilities:
         return _shrink(target.take(rows), raw[rows], target.mean())
-    return fit_logistic(target.take(rows), raw[rows])
+    return _fit_logistic(target.take(rows), raw[rows])
 
 
-def fit_logistic(target: Target, scores: AnyFloats) -> Calibration:
+def _fit_logistic(target: Target, scores: AnyFloats) -> Calibration:
     """A slope and offsets. Labels are softened a little, so that no slope is infinite."""
     rows, classes = len(target), len(target.classes)
     softness = 0.25 / (rows + 1)
@@ -77,6 +77,16 @@ def fit_logistic(target: Target, scores: AnyFloats) -> Calibration:
     best = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 25, "ftol": 1e-6}).x
     slope = float(best[0]) / spread
     return Calibration(slope, best[1:] - slope * centre, "logistic")
+
+
+def fit_temperature(target: Target, logits: AnyFloats) -> Calibration:
+    """A slope alone, drawn towards 1 where the rows are few."""
+
+    def loss(log_slope: float) -> float:
+        return mean_loss(target, np.exp(log_slope) * logits) + 5 * log_slope**2 / len(target)
+
+    best = minimize_scalar(loss, bounds=(-1.0, 1.0), options={"xatol": 2e-3}).x
+    return Calibration(float(np.exp(best)), np.zeros(target.width), "logistic")
 
 
 def _shrink(target: Target, probabilities: AnyFloats, prior: Floats) -> Calibration:

@@ -30,6 +30,12 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
+_ENVIRONMENT = _ONE_THREAD | {
+    # Without these glibc gives every large temporary array back, to fault it in again at once.
+    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+}
+
 
 def check_options(options: FitOptions) -> None:
     """Refuse the names of metrics and algorithms that do not exist."""
@@ -59,7 +65,7 @@ class Trainer:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ENVIRONMENT,
                 process_group=0,
             )
         self._channel = Connection(ours.detach())

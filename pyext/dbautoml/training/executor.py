@@ -4,6 +4,7 @@ A fork shares the parent's data and loaded libraries without a copy, can be kill
 and takes its crashes and leaks with it.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -35,10 +36,12 @@ class ForkExecutor(Executor):
         self, fn: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
         reader, writer = os.pipe()
+        gc.freeze()  # or a collection in the child would touch, and so copy, every object
         pid = os.fork()
         if pid == 0:
             os.close(reader)
             self._run_in_child(partial(fn, *args, **kwargs), writer)
+        gc.unfreeze()
         os.close(writer)
         future: Future[Result] = Future()
         threading.Thread(target=_collect, args=(pid, reader, future), daemon=True).start()
@@ -74,9 +77,9 @@ def _collect(pid: int, reader: int, future: Future[Result]) -> None:
     """Wait for the process's answer and settle its future."""
     unreaped = threading.Lock()
 
-    def kill_if_cancelled(_: Future[Result]) -> None:
+    def kill_if_cancelled(settled: Future[Result]) -> None:
         # Once the process is reaped its id may be another's.
-        if future.cancelled() and unreaped.acquire(blocking=False):
+        if settled.cancelled() and unreaped.acquire(blocking=False):
             os.kill(pid, signal.SIGKILL)
             unreaped.release()
 

@@ -29,6 +29,7 @@ from dbautoml.training.losses import TargetScale, is_skewed
 # with every row's label in view flatters no score.
 _SIGNIFICANT = 5.0
 _KEYS = 12
+_MANY_LEVELS = 50
 _NUMBERS = 8
 _PAIRS_TO_EXTEND = 3
 _QUANTILES = 24
@@ -77,7 +78,17 @@ def find_interactions(dataset: Dataset, rows: int, most: int, seconds: float) ->
     pairs = [each.features for each in best if not each.operator and len(each.features) == 2]
     triples = {frozenset((*p, key)): (*p, key) for p in pairs[:_PAIRS_TO_EXTEND] for key in codes}
     consider(_categories([each for parts, each in triples.items() if len(parts) == 3], codes))
-    return _choose(found, residuals, most)
+    chosen = _choose(found, residuals, most)
+    return list(dict.fromkeys(chosen + _companions(chosen, codes)))[:most]
+
+
+def _companions(chosen: Sequence[Interaction], codes: dict[int, Rows]) -> list[Interaction]:
+    """Where keys of many levels prove to matter, all their pairs do, each too faintly to pass."""
+    proven = {feature for each in chosen if not each.operator for feature in each.features}
+    many = [key for key in codes if codes[key].max() >= _MANY_LEVELS]
+    if len(proven.intersection(many)) < 2:
+        return []
+    return [Interaction(keys) for size in (1, 2) for keys in combinations(many, size)]
 
 
 def add_interactions(dataset: Dataset, interactions: Sequence[Interaction]) -> Dataset:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from dbautoml.options import FitOptions
 from dbautoml.records import Finding, Progress, Setting, StageRecord, TrialRecord
 from dbautoml.training.candidates import Candidate, Config, baseline
@@ -19,6 +21,7 @@ from dbautoml.training.decisions import describe
 from dbautoml.training.executor import ForkExecutor
 from dbautoml.training.interactions import Interaction
 from dbautoml.training.limits import default_memory, default_threads
+from dbautoml.training.losses import mean_loss
 from dbautoml.training.pool import Pool, Run
 from dbautoml.training.portfolio import allowed_algorithms
 from dbautoml.training.request import FitRequest
@@ -29,8 +32,10 @@ Result = TypeVar("Result")
 
 # A trial may take this many times its allowance before its learner is told to stop, and this many
 # before it is taken to hang.
-_STOP_AFTER = 1.6
+_STOP_AFTER = 1.4
 _KILL_AFTER = 2.5
+_FAR_BEHIND = 0.1
+_FAR_BEHIND_OF_BASELINE = 0.025
 _LEAST_TRIAL_MEMORY = 512 * 2**20
 
 
@@ -107,11 +112,19 @@ class Lab:
 
     def shrunk(self, config: Config, seconds: float) -> Config | None:
         """As much of a configuration as fits into so long, and into the time that is left."""
-        seconds = max(min(seconds, 0.8 * self.left()), 1e-3)
+        seconds = max(min(seconds, 0.85 * self.left()), 1e-3)
         return self.costs.shrink(self.dataset, config, len(self.folds), seconds)
 
+    def loss_on_first_fold(self, candidate: Candidate) -> float:
+        splits = self.dataset.splits
+        rows = np.searchsorted(splits.validated, splits.valid_rows(self.folds[0]))
+        return mean_loss(self.validated.take(rows), candidate.scores[rows])
+
     def trial(self, config: Config) -> Trial:
-        return Trial(config, self.folds, self.seconds(config))
+        """On the shared folds; it is cut after the first if too far behind to join a blend."""
+        best, baseline = map(self.loss_on_first_fold, (self.best, self.candidates[0]))
+        cutoff = (1 + _FAR_BEHIND) * best + _FAR_BEHIND_OF_BASELINE * baseline
+        return Trial(config, self.folds, self.seconds(config), {1: cutoff})
 
     def reserve(self, seconds: float) -> None:
         self.reserved = seconds
@@ -156,7 +169,7 @@ class Lab:
         for fold in trial.folds:
             if fold.repeat == 0:  # made here once, rather than in every trial's process
                 dataset.encoded(fold, signals_for(dataset, trial.config))
-        stop = min(_STOP_AFTER * trial.seconds + 0.3, 0.88 * self.left() - 0.1)
+        stop = min(_STOP_AFTER * trial.seconds + 0.3, 0.92 * self.left() - 0.15)
         timed = replace(trial, seconds=stop, most_latency=self.serving.most_for_one)
 
         def over(run: Run[Outcome]) -> None:

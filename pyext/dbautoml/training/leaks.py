@@ -21,6 +21,8 @@ _FEWEST_ROWS = 30
 # The share of the target's variation that one column must explain to be suspected.
 _SUSPICIOUS = {"binary": 0.93, "multiclass": 0.93, "regression": 0.98}
 _FEWEST_KEYS = 20
+# A column that is not named like a key must explain this share of the target to be taken for one.
+_TELLING = 0.05
 
 
 def find_leaks(dataset: Dataset) -> list[Finding]:
@@ -108,6 +110,7 @@ def likely_group(dataset: Dataset) -> Signal | None:
             cells = as_codes(signal.values[rows])
             if _FEWEST_KEYS <= cells.max() < 0.8 * len(rows):
                 scored.append((named, _explained(target, cells), signal))
+    scored = [each for each in scored if each[0] or each[1] > _TELLING]
     return max(scored, key=lambda each: each[:2])[2] if scored else None
 
 

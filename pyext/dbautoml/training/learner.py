@@ -11,6 +11,9 @@ from dbautoml.training.data.inputs import View
 from dbautoml.training.data.lesson import Lesson, Matrix
 from dbautoml.training.search.space import Params, Space
 
+# A share of the loss that is not worth a fifth more training and scoring time.
+_SLIGHT_GAIN = 0.002
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -58,8 +61,8 @@ class Algorithm:
     efforts: tuple[float, float] = (1.0, 1.0)
     # A classifier's raw outputs are probabilities, rather than scores for a logistic link.
     gives_probabilities: bool = False
-    # The mean of its folds' models is clearly better than one model of all the rows.
-    gains_from_bagging: bool = False
+    # The share of the loss that the mean of its folds' models saves over one model of all rows.
+    bagging_gain: float = 0.0
     # Its share of the time for selection, relative to the others.
     share: float = 1.0
 
@@ -79,6 +82,6 @@ class Patience:
             return True
         if self._lesson.stops_at_steps:
             return done >= self._lesson.steps
-        # Gains of under a thousandth are not worth their training and scoring time.
-        best = int(np.argmax(np.array(self.curve) <= self.curve[best] * 1.001))
+        slack = 1 + _SLIGHT_GAIN / max(self._lesson.effort, 1.0)
+        best = int(np.argmax(np.array(self.curve) <= self.curve[best] * slack))
         return done >= self._lesson.steps and done - best >= self._steps + best // 5

@@ -20,7 +20,7 @@ def table_kind(rows: int, classifies: bool) -> str:
 
 
 def allowed_algorithms(options: FitOptions, target: Target) -> list[str]:
-    """In the order of the portfolio, which puts the cheap and reliable first."""
+    """Those that the options and the target allow, in the portfolio's order."""
     names = list(options.algorithms or algorithms.names())
     if not target.classes and "naive_bayes" in names:
         names.remove("naive_bayes")

@@ -1,5 +1,6 @@
 """The training process: takes one order from `client`, carries it out, and answers."""
 
+import gc
 import os
 import signal
 import sys
@@ -39,6 +40,8 @@ def main(channel: Connection) -> None:
     # Trials must not hold the channel open, or the client would not notice our death.
     os.register_at_fork(after_in_child=channel.close)
     warnings.simplefilter("ignore")
+    # Loading the libraries makes many objects and no garbage.
+    gc.set_threshold(50_000)
     try:
         channel.send(_carry_out(receive_order(channel), channel.send))
     except AutoMLError as error:

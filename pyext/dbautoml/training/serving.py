@@ -12,13 +12,11 @@ from dbautoml.training.data.splits import Splits
 # At a budget of 30 s, a member that takes 10 microseconds a row must cut the loss by 0.4%. Whoever
 # waits longer for a fit values accuracy more.
 _PRICE_AT_30_SECONDS = 4e-4
-# What the mean of a boosted model's or a network's folds gains over one refit, as a share of loss.
-_BAGGING_GAIN = 4e-3
 # Reading a row's columns, before any member.
 _LIMIT_SHARE = 0.75
 
-_EXPORT_SECONDS = 0.3
-_EXPORT_SECONDS_PER_NODE = 3e-6
+_EXPORT_SECONDS = 0.2
+_EXPORT_SECONDS_PER_NODE = 2e-6
 _EXPORT_SECONDS_PER_COLUMN = 6e-4
 
 
@@ -54,10 +52,8 @@ class Serving:
         if self.splits.holdout:
             # The latest rows are the ones that must not be missing.
             return self.splits.times is not None or candidate.seconds < 0.1 * self.budget
-        if not algorithms.load(candidate.config.algorithm).gains_from_bagging:
-            return True
         too_slow = self.most is not None and candidate.bag.latency > self.most / 2
-        return too_slow or candidate.bag.latency * self.per_microsecond > _BAGGING_GAIN / 2
+        return too_slow or candidate.bag.latency * self.per_microsecond >= bagging_gain(candidate)
 
     def refit_seconds(self, candidate: Candidate) -> float:
         return 0.1 + 1.3 * candidate.seconds / len(self.splits.folds())
@@ -83,3 +79,7 @@ class Serving:
 
 def served_latency(candidate: Candidate) -> float:
     return candidate.bag.latency
+
+
+def bagging_gain(candidate: Candidate) -> float:
+    return algorithms.load(candidate.config.algorithm).bagging_gain

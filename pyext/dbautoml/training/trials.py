@@ -65,9 +65,11 @@ def run_trial(dataset: Dataset, trial: Trial) -> Outcome:
         fits.append(algorithms.load(config.algorithm).fit(lesson, config.params))
         step, late = _best_step(fits), late or lesson.out_of_time()
         is_last = done == len(trial.folds)
-        if trial.scouting if is_last else done in trial.cutoffs:
+        # A learner that cannot stop early, and is far behind, would only be killed later.
+        is_hopeless = not is_last and time.monotonic() - lesson.deadline > max(share, 0.15)
+        if is_hopeless or (trial.scouting if is_last else done in trial.cutoffs):
             losses[done] = _assess(dataset, config, _models(trial, fits, step)).loss
-            if is_last or losses[done] > trial.cutoffs[done]:
+            if is_hopeless or is_last or losses[done] > trial.cutoffs[done]:
                 return Outcome(losses, None, late)
     candidate = _candidate(dataset, config, _models(trial, fits, step))
     latency = candidate.bag.latency / candidate.bag.count

@@ -71,10 +71,11 @@ class Perceptron:
 
     def forward(self, numbers: Matrix, codes: NDArray[np.intp]) -> Matrix:
         """The output while training. `backward` then uses what the layers saw."""
-        weights = self.weights
-        unscaled = weights.inputs(numbers, codes)
-        self._seen, self._slopes = [unscaled, unscaled * weights.gains], []
-        for matrix, bias in zip(weights.matrices[:-1], weights.biases, strict=False):
+        weights, gains = self.weights, self.weights.gains[:, None]
+        self._seen, self._slopes = [weights.inputs(numbers, codes)], []
+        # Scaling the first weights is less work than scaling a batch of inputs.
+        matrices = [weights.matrices[0] * gains, *weights.matrices[1:-1]]
+        for matrix, bias in zip(matrices, weights.biases, strict=False):
             hidden = self._seen[-1] @ matrix
             hidden += bias
             start = self._generator.integers(_MASK_ROWS - len(hidden))
@@ -82,26 +83,34 @@ class Perceptron:
             hidden *= self._slopes[-1]
             self._seen.append(hidden)
         output: Matrix = self._seen[-1] @ weights.matrices[-1] + weights.biases[-1]
-        return output + self._seen[1] @ weights.skip
+        return output + self._seen[0] @ (weights.skip * gains)
 
     def backward(self, error: Matrix, codes: NDArray[np.intp]) -> None:
         """Fills `gradients`, from the loss's gradient at the output."""
         weights, gradients, delta = self.weights, self.gradients, error
         ones = np.ones(len(error), np.float32)
-        np.dot(self._seen[1].T, error, out=gradients.skip)
         for layer in reversed(range(len(weights.matrices))):
-            np.dot(self._seen[layer + 1].T, delta, out=gradients.matrices[layer])
+            np.dot(self._seen[layer].T, delta, out=gradients.matrices[layer])
             np.dot(ones, delta, out=gradients.biases[layer])
-            delta = np.dot(delta, weights.matrices[layer].T)
             if layer:
+                delta = np.dot(delta, weights.matrices[layer].T)
                 delta *= self._slopes[layer - 1]
-        delta += np.dot(error, weights.skip.T)
-        np.dot(ones, delta * self._seen[0], out=gradients.gains)
-        if embedded := codes.shape[1] * EMBEDDING_SIZE:
-            cells = codes[:, :, None] * EMBEDDING_SIZE + np.arange(EMBEDDING_SIZE)
-            amounts = delta[:, -embedded:] * weights.gains[-embedded:]
-            sums = np.bincount(cells.ravel(), amounts.ravel(), weights.table.size)
-            gradients.table[:] = sums.reshape(weights.table.shape)
+        np.dot(self._seen[0].T, error, out=gradients.skip)
+        gradients.gains[:] = np.vecdot(gradients.matrices[0], weights.matrices[0])
+        gradients.gains[:] += np.vecdot(gradients.skip, weights.skip)
+        gradients.matrices[0] *= weights.gains[:, None]
+        gradients.skip[:] *= weights.gains[:, None]
+        if codes.shape[1]:
+            self._back_to_embeddings(delta, error, codes)
+
+    def _back_to_embeddings(self, delta: Matrix, error: Matrix, codes: NDArray[np.intp]) -> None:
+        weights, last = self.weights, slice(-codes.shape[1] * EMBEDDING_SIZE, None)
+        amounts = delta @ weights.matrices[0][last].T + error @ weights.skip[last].T
+        cells = codes[:, :, None] * EMBEDDING_SIZE + np.arange(EMBEDDING_SIZE)
+        sums = np.bincount(
+            cells.ravel(), (amounts * weights.gains[last]).ravel(), weights.table.size
+        )
+        self.gradients.table[:] = sums.reshape(weights.table.shape)
 
 
 class AdamW:

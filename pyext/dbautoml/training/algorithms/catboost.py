@@ -61,7 +61,7 @@ def _settings(lesson: Lesson, params: Params) -> dict[str, Any]:
         "l2_leaf_reg": params["l2"],
         "rsm": min(params["column_share"], max(0.1, 40 / len(lesson.signals))),
         "random_strength": params["noise"],
-        "border_count": 254 if rows > 4_000 else 48,
+        "border_count": 254 if rows > 30_000 else 128 if rows > 4_000 else 48,
         "boosting_type": "Plain",
         "bootstrap_type": "No",
         "leaf_estimation_iterations": 1,
@@ -122,6 +122,6 @@ ALGORITHM = Algorithm(
     fit=fit,
     seconds=seconds,
     efforts=(0.3, 3.0),
-    gains_from_bagging=True,
+    bagging_gain=0.004,
     share=8,
 )  # fmt: skip

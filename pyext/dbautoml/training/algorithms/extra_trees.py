@@ -8,6 +8,6 @@ ALGORITHM = forest_algorithm(
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     proxy={"column_share": 0.5, "leaf_rows": 1, "inputs": "rich"},
-    seconds_per_value=6e-9,
+    seconds_per_value=1e-8,
     share=3,
 )

@@ -149,7 +149,7 @@ def _centres(effort: float) -> float:
 
 def seconds(shape: Shape, params: Params) -> float:
     def exact(rows: float) -> float:
-        return rows**2 * (8e-9 + 6e-11 * shape.inputs) + rows**3 * 6e-12
+        return rows**2 * (1e-8 + 1e-10 * shape.inputs) + rows**3 * 6e-12
 
     rows, sample = min(shape.rows, _MOST_ROWS), min(shape.rows, _SAMPLE)
     step = exact(sample) + sample**2 * (8e-9 + 4e-11 * shape.inputs * min(shape.width, 10))

@@ -50,7 +50,7 @@ def _predict(body: Neighbours, rows: Floats) -> Floats:
 
 
 def seconds(shape: Shape, params: Params) -> float:
-    return 0.01 + min(shape.rows, _MOST_ROWS) * shape.held * (8e-9 + 6e-11 * shape.inputs)
+    return 0.01 + min(shape.rows, _MOST_ROWS) * shape.held * (5e-9 + 5e-11 * shape.inputs)
 
 
 ALGORITHM = Algorithm(

@@ -136,12 +136,11 @@ def read_trees(text: str, binned: Binned, width: int) -> Trees:
 
 
 def seconds(shape: Shape, params: Params) -> float:
-    rounds = 40 + 0.2 * shape.rows**0.5 / params["rate"] * (2 if params["random_cuts"] else 1)
+    rounds = 80 + 0.2 * shape.rows**0.5 / params["rate"] * (1.5 if params["random_cuts"] else 1)
     leaves = min(params["leaves"], max(2, shape.rows / params["leaf_rows"]))
-    inputs = shape.inputs * params["column_share"]
-    per_tree = shape.rows * (3e-8 + 1.6e-9 * inputs * params["row_share"]) + leaves * (
-        4e-6 + 6e-7 * inputs
-    )
+    inputs = min(shape.inputs, 10 * shape.inputs**0.5) * params["column_share"]
+    by_row = shape.rows * (4e-8 + 1.6e-9 * inputs * params["row_share"])
+    per_tree = 6e-5 + by_row + leaves * (4e-6 + 5e-7 * inputs)
     return float(shape.rows * shape.inputs * 6e-8 + rounds * shape.width * per_tree)
 
 
@@ -166,7 +165,7 @@ ALGORITHM = Algorithm(
     },
     fit=fit,
     seconds=seconds,
-    efforts=(0.2, 3.0),
-    gains_from_bagging=True,
+    efforts=(0.3, 3.0),
+    bagging_gain=0.006,
     share=10,
 )  # fmt: skip

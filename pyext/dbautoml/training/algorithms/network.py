@@ -165,7 +165,7 @@ def _body(weights: Weights, recipe: Dense, categories: _Categories) -> Network:
 def seconds(shape: Shape, params: Params) -> float:
     size = 2 * shape.inputs + min(400, shape.inputs * params["ramps"])
     weights = params["width"] * (size + params["width"] * (params["depth"] - 1) + shape.width)
-    update = 1e-4 + weights * (3e-9 + 1.3e-10 * _batch_size(shape.rows))
+    update = 7e-5 + weights * (1.5e-9 + 6e-11 * _batch_size(shape.rows))
     return float(_updates(shape.rows, params) * update + shape.rows * size * 2e-8)
 
 
@@ -189,6 +189,6 @@ ALGORITHM = Algorithm(
     fit=fit,
     seconds=seconds,
     efforts=(0.25, 6.0),
-    gains_from_bagging=True,
+    bagging_gain=0.025,
     share=9,
 )  # fmt: skip

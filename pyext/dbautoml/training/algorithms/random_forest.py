@@ -8,6 +8,6 @@ ALGORITHM = forest_algorithm(
     RandomForestClassifier,
     RandomForestRegressor,
     proxy={"column_share": 0.3, "leaf_rows": 2, "inputs": "rich"},
-    seconds_per_value=1.1e-8,
+    seconds_per_value=1.8e-8,
     share=1.5,
 )

@@ -41,7 +41,7 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
 
 def seconds(shape: Shape, params: Params) -> float:
     rows = min(shape.rows, _MOST_ROWS)
-    return 0.01 + rows * (rows + shape.held) * (2e-8 + 1e-10 * shape.inputs + 6e-9 * shape.width)
+    return 0.01 + rows * (rows + shape.held) * (1e-8 + 5e-11 * shape.inputs + 3e-9 * shape.width)
 
 
 ALGORITHM = Algorithm(

@@ -138,7 +138,9 @@ def group_copies(columns: Sequence[ReadColumn], rows: int) -> Rows:
     for column in columns:
         bits = as_codes(column) if isinstance(column, pa.Array) else np.ascontiguousarray(column)
         actual = _mix(actual, bits.view(np.uint64))
-        by_chance = _mix(by_chance, bits.view(np.uint64)[np.roll(shuffle, generator.integers(rows))])
+        by_chance = _mix(
+            by_chance, bits.view(np.uint64)[np.roll(shuffle, generator.integers(rows))]
+        )
     _, groups, sizes = np.unique(actual, return_inverse=True, return_counts=True)
     if len(np.unique(by_chance)) < 0.8 * rows:
         return np.arange(rows)

@@ -18,7 +18,7 @@ def check_unseen_keys(lab: Lab) -> None:
         return
     if (key := likely_group(lab.dataset)) is None:
         return
-    seconds, config, folds = lab.share(0.04) + 0.3, lab.best.config, len(lab.folds)
+    seconds, config, folds = lab.share(0.02) + 0.3, lab.best.config, len(lab.folds)
     if lab.seconds(config) > seconds:
         folds = 1
     shrunk = lab.costs.shrink(lab.dataset, config, folds, seconds)

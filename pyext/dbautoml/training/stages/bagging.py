@@ -8,19 +8,20 @@ from dbautoml.training.candidates import BASELINE, Bag, Candidate, Stop
 from dbautoml.training.data.splits import EVERY_ROW
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
+from dbautoml.training.serving import bagging_gain
 from dbautoml.training.stages.stacking import stacking_seconds
 from dbautoml.training.trials import Outcome, Trial, merge, run_refit
 
 _MOST_REPEATS = 4
 _SHARE_FOR_REPEATS = 0.12
-# What a second set of folds takes off a member's loss, on a table of a thousand rows.
-_REPEAT_GAIN = 0.01
 
 
 def seconds_after_tuning(lab: Lab, blend: Blend, blending_seconds: float) -> float:
     repeats = [each.seconds for each in blend.members if _wants_repeat(lab, each, blend)]
-    repeating = min(sum(repeats) / lab.pool.workers, _SHARE_FOR_REPEATS * lab.clock.budget)
-    return repeating + _seconds_after_repeats(lab, blend) + 7 * blending_seconds
+    most = _SHARE_FOR_REPEATS * lab.clock.budget
+    repeats = [1.15 * seconds for seconds in repeats if 1.15 * seconds < most]
+    repeating = min(max([sum(repeats) / lab.pool.workers, *repeats]), most)
+    return repeating + _seconds_after_repeats(lab, blend) + 5 * blending_seconds
 
 
 def _seconds_after_repeats(lab: Lab, blend: Blend) -> float:
@@ -57,7 +58,7 @@ def _wants_repeat(lab: Lab, candidate: Candidate, blend: Blend) -> bool:
         return False
     if lab.serving.wants_refit(candidate) or candidate.repeats >= _MOST_REPEATS:
         return False
-    gain = _REPEAT_GAIN * (1_000 / len(lab.dataset)) ** 0.3 / candidate.repeats**2
+    gain = bagging_gain(candidate) / 2 * (1_000 / len(lab.dataset)) ** 0.3 / candidate.repeats**2
     added = candidate.bag.latency / candidate.repeats
     return bool(blend.weight_of(candidate) ** 0.5 * gain > added * lab.serving.per_microsecond)
 

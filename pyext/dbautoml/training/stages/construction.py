@@ -4,11 +4,12 @@ from functools import partial
 
 from dbautoml.training import algorithms
 from dbautoml.training.candidates import Config
+from dbautoml.training.data.encodings import response_count
 from dbautoml.training.interactions import add_interactions, find_interactions
 from dbautoml.training.lab import Lab
 
 _FEWEST_ROWS = 1_000
-_MOST_INTERACTIONS = 40
+_MOST_INTERACTIONS = 56
 _ROWS_PER_SECOND = 50_000
 # Making one, and every later trial's use of it, costs about this much a row.
 _SECONDS_PER_VALUE = 3e-7
@@ -28,7 +29,9 @@ def _construct(lab: Lab) -> str:
     rows = int(_ROWS_PER_SECOND * seconds * min(1.0, 40 / len(dataset.signals)))
     if rows < _FEWEST_ROWS:
         return "skipped: there is no time for it"
-    most = min(_MOST_INTERACTIONS, int(0.6 * seconds / (_SECONDS_PER_VALUE * len(dataset))))
+    affordable = int(0.6 * seconds / (_SECONDS_PER_VALUE * len(dataset)))
+    # Each category that is added brings an encoding for each class.
+    most = min(_MOST_INTERACTIONS, affordable) * 2 // (response_count(dataset.target) + 1)
     lab.pool.wait_for_worker()
     search = partial(find_interactions, dataset, rows, most, seconds)
     algorithms.load("lightgbm")

@@ -13,6 +13,7 @@ from dbautoml.training.stages.scouting import loss_of, quick_leader, start_scout
 from dbautoml.training.trials import Outcome, Trial
 
 _FEWEST_COLUMNS = 8
+_MANY_COLUMNS = 50
 _GROWTH = 1.2
 # Of two subsets with equal loss the smaller is better: halving the columns is worth this share.
 _THRIFT = 0.002
@@ -49,7 +50,11 @@ def _select(lab: Lab, rows: int | None) -> tuple[Subset | None, str]:
         return None, f"skipped: {columns} columns are too few to gain from it"
     if config is None:
         return None, "skipped: no model has beaten the baseline"
-    seconds = lab.share(0.1 if columns > 50 else 0.05)
+    seconds = lab.share(0.1 if columns > _MANY_COLUMNS else 0.05)
+    # A subset is only of use if the leader can then be fitted to it, and tuned.
+    full = lab.seconds(replace(lab.best.config, rows=rows, effort=1.0))
+    if columns <= _MANY_COLUMNS and full > lab.left() / 4:
+        return None, "skipped: the time is better spent on the leaders"
     config = lab.costs.shrink(lab.dataset, replace(config, rows=rows), 1, seconds / 6)
     if config is None or seconds < 0.8 or (config.rows or math.inf) < min(rows or math.inf, 5_000):
         return None, "skipped: there is no time for it"

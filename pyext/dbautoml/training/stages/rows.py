@@ -29,7 +29,7 @@ def _sample(lab: Lab) -> tuple[int | None, str]:
         return None, f"skipped: {available:,} rows are quick to learn from"
     if config is None:
         return None, "skipped: no model has beaten the baseline"
-    left = lab.deadline_in(lab.share(0.04))
+    left = lab.deadline_in(lab.share(0.025))
     runs: dict[int, Run[Outcome]] = {}
     size = max(_FIRST_SIZE, available // 64)
     while size < available:
@@ -42,7 +42,9 @@ def _sample(lab: Lab) -> tuple[int | None, str]:
     lab.pool.wait_for(runs.values())
     if plateau := _plateau(lab, runs):
         return plateau, f"{plateau:,} of {available:,} rows: more do not help {config.algorithm}"
-    return None, f"all rows: {config.algorithm} still gained at {max(runs, default=0):,}"
+    if not runs:
+        return None, "skipped: there is no time for it"
+    return None, f"all rows: {config.algorithm} still gained at {max(runs):,}"
 
 
 def _plateau(lab: Lab, runs: dict[int, Run[Outcome]]) -> int | None:

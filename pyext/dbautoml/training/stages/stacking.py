@@ -18,6 +18,7 @@ from dbautoml.training.trials import Trial
 _MOST_LAYERS = 2
 _FEWEST_ROWS = 2_000
 _MOST_OUTPUTS = 100
+_MOST_SHARE = 0.04
 # In standard errors. A stack's out-of-fold loss flatters it, so a tie must not keep it.
 _CLEAR_WIN = 2.0
 # Small and heavily regularised: there is little left to learn.
@@ -29,7 +30,11 @@ _STACKERS = {
 
 
 def stacking_seconds(lab: Lab) -> float:
-    return 0.0 if _objection(lab) else min(0.06 * lab.clock.budget, 1.0 + len(lab.dataset) * 3e-4)
+    return 0.0 if _objection(lab) else _seconds_needed(lab)
+
+
+def _seconds_needed(lab: Lab) -> float:
+    return 0.6 + 6e-5 * len(lab.dataset) * lab.dataset.target.width**0.5
 
 
 def _objection(lab: Lab) -> str | None:
@@ -39,7 +44,7 @@ def _objection(lab: Lab) -> str | None:
         return "skipped: it needs an out-of-fold prediction for every row"
     if len(lab.dataset) < _FEWEST_ROWS:
         return "skipped: too few rows to show a win"
-    if 0.06 * lab.clock.budget < 0.7 + len(lab.dataset) * 6e-5:
+    if _seconds_needed(lab) > _MOST_SHARE * lab.clock.budget:
         return "skipped: there is no time for it"
     if lab.serving.most is not None or not _stackers(lab):
         return "skipped: the options leave no room for it"

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from dbautoml.training import algorithms
 from dbautoml.training.arms import Arm, Move
+from dbautoml.training.assembly import preload_writer
 from dbautoml.training.blending import Blend, choose_blend
 from dbautoml.training.candidates import Config
 from dbautoml.training.lab import Lab
@@ -33,6 +34,7 @@ def tune(lab: Lab, rows: int | None, subset: Subset | None) -> None:
         def adapt(config: Config) -> Config:
             return subset.applied_to(config, columns) if subset else config
 
+        preload_writer()
         before = len(lab.trials)
         reason = _Scheduler(lab, rows, adapt).run()
         stage.decision = f"{len(lab.trials) - before} trials, until {reason}"
