@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +39,8 @@ class Metric:
         return self.prepare(outcomes)(np.ones(len(outcomes.actual)) if weights is None else weights)
 
 
-def _ratio(numerator: float, denominator: float) -> float:
-    return float(numerator / denominator) if denominator > 0 else float("nan")
+def _ratio(numerator: SupportsFloat, denominator: SupportsFloat) -> float:
+    return float(numerator) / float(denominator) if float(denominator) > 0 else float("nan")
 
 
 def _mean(losses: Floats) -> Weighted:
@@ -50,7 +51,9 @@ def _by_score(outcomes: Outcomes) -> Callable[[Floats], Floats]:
     """The negative and the positive weight at each distinct score, highest score first."""
     scores, ranks = np.unique(-outcomes.values[:, 1], return_inverse=True)
     cells = ranks + len(scores) * outcomes.actual.astype(np.intp)
-    return lambda weights: np.bincount(cells, weights, 2 * len(scores)).reshape(2, -1) * 1.0
+    return lambda weights: np.asarray(np.bincount(cells, weights, 2 * len(scores)), float).reshape(
+        2, -1
+    )
 
 
 def _auc(outcomes: Outcomes) -> Weighted:

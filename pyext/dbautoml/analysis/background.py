@@ -57,7 +57,7 @@ def _traits(examples: Frame, outputs: Floats) -> Floats:
             # The tails keep the spread, which matching the mean alone would shrink.
             traits += [scaled, np.isnan(cells) * 2.0, np.abs(scaled).clip(max=3)]
     matrix = np.array(traits).T
-    return np.round(256 * (matrix - matrix.mean(axis=0)))
+    return np.asarray(np.round(256 * (matrix - matrix.mean(axis=0))))
 
 
 def _standardised(numbers: Floats) -> Floats:

@@ -22,7 +22,7 @@ from dbautoml.scoring.scorer import Scorer
 # The population stability index from which a change is commonly held to matter.
 LARGE = 0.1
 # The chance that any column of an unchanged table is called drifted, at most.
-FALSE_ALARMS = 0.002
+FALSE_ALARMS = 0.001
 
 _LEAST_SHARE = 1e-4
 _NEW_LEVELS_SHOWN = 5

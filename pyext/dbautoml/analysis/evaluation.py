@@ -100,7 +100,7 @@ def compare(manifest: Manifest, stream: Iterable[Rows], poll: Poll) -> list[Cont
                 tally.add(outcomes, rows.weights)
             sample.add(rows)
             closer.add(_closeness(first) - _closeness(second))
-            right.add(1 * (first.predicted == first.actual) - (second.predicted == second.actual))
+            right.add(_hits(first) - _hits(second))
             weighted |= bool((rows.weights != 1).any())
         own, other = (tally.totals().values for tally in tallies)
     assert sample.rows is not None
@@ -115,6 +115,10 @@ def compare(manifest: Manifest, stream: Iterable[Rows], poll: Poll) -> list[Cont
         figures = _finite(own[name]), _finite(other[name]), _finite(p_value)
         contests.append(Contest(name, *figures, record.wins, record.losses))
     return contests
+
+
+def _hits(outcomes: Outcomes) -> NDArray[np.float64]:
+    return np.asarray(outcomes.predicted == outcomes.actual, np.float64)
 
 
 def _closeness(outcomes: Outcomes) -> NDArray[np.float64]:

@@ -40,8 +40,8 @@ class Numbers:
 
     def _count(self, numbers: Floats) -> Floats:
         nulls = np.count_nonzero(np.isnan(numbers))
-        above = [len(numbers) - nulls, *(np.count_nonzero(numbers >= e) for e in self._edges), 0]
-        return np.append(-np.diff(above), nulls).astype(np.float64)
+        above = [np.count_nonzero(numbers >= edge) for edge in self._edges]
+        return np.append(-np.diff(np.array([len(numbers) - nulls, *above, 0], np.float64)), nulls)
 
 
 class Categories:
@@ -58,7 +58,7 @@ class Categories:
         bins = _bin_levels(seen)
         unseen = bins.max(initial=-1) + 1
         # As many rows of a like table hold an unseen level as here hold one that is seen once.
-        self.expected = np.append(
+        self.expected: Floats = np.append(
             np.bincount(np.where(seen > 1, bins, unseen), seen, unseen + 1), nulls
         )
         self.observed = np.zeros_like(self.expected)
@@ -124,4 +124,4 @@ class Outputs:
 
 def _logit(shares: Floats) -> Floats:
     clipped = shares.clip(1e-9, 1 - 1e-9)
-    return np.log(clipped / (1 - clipped))
+    return np.asarray(np.log(clipped / (1 - clipped)))

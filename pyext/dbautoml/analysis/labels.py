@@ -35,7 +35,7 @@ class Labels:
             return np.asarray(read_column(array, Column(self._manifest.target, "number")))
         encoded = as_text(array).dictionary_encode(null_encoding="encode")
         positions = np.array(self.positions(encoded.dictionary.to_pylist()), np.float64)
-        return positions[encoded.indices.to_numpy()]
+        return positions.take(np.asarray(encoded.indices))
 
     def positions(self, labels: Sequence[str | None]) -> list[float]:
         return [np.nan if self._key(label) is None else self._position(label) for label in labels]

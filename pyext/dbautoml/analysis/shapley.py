@@ -134,12 +134,11 @@ class _Game:
 def _enumerate(game: _Game) -> Floats:
     players = len(game.players)
     bits, coalitions = 1 << np.arange(players), np.arange(1 << players)
-    differing = bits @ game.differences()
-    effective = coalitions & differing[:, None]
-    start, coalition = np.nonzero(effective == coalitions)
-    worth = np.empty(effective.shape)
-    worth[start, coalition] = game.worth(start, lambda part: coalition[part] & bits[:, None] > 0)
-    mean = np.take_along_axis(worth, effective, axis=1).mean(axis=0)
+    members = coalitions & bits[:, None] > 0
+    distinct, copies = _distinct_mixes(game, members)
+    coalition, start = np.divmod(distinct, len(game.starts))
+    worth = game.worth(start, lambda part: members[:, coalition[part]])
+    mean = worth[copies].reshape(len(coalitions), -1).mean(axis=1)
     sizes = np.bitwise_count(coalitions)
     chances = np.array([1 / (players * comb(players - 1, size)) for size in range(players)])
     without = [coalitions[coalitions & bit == 0] for bit in bits]
@@ -149,6 +148,15 @@ def _enumerate(game: _Game) -> Floats:
             for bit, others in zip(bits, without, strict=True)
         ]
     )
+
+
+def _distinct_mixes(game: _Game, members: Mask) -> tuple[Indices, Indices]:
+    """Among (coalitions, background rows): the first of each different row, and which each is."""
+    cells = game.starts.cells[game.players].view(np.int64)
+    digits = (1 + (cells[:, :, None] == cells[:, None, :]).argmax(axis=2)) * game.differences()
+    places = (len(game.starts) + 1) ** np.arange(len(game.players))
+    keys = (~members.T * places) @ digits
+    return np.unique(keys.ravel(), return_index=True, return_inverse=True)[1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ from dbautoml.scoring.columns import plain
 EXAMPLES_FILE, PROFILE_FILE, HELD_OUT_FILE = "examples", "profile", "held_out"
 
 MOST_ROWS = 10_000
-_FEWEST_ROWS = 200
+_FEWEST_ROWS = 100
 _PROFILE_BYTES = 3_000_000
-_EXAMPLE_ROWS = 1_000
+_FEWEST_EXAMPLES, _MOST_EXAMPLES = 32, 1_000
 _EXAMPLE_VALUES = 100_000
 _KINDS: dict[str, ColumnKind] = {"number": "number", "date": "date", "category": "category"}
 
@@ -50,7 +50,7 @@ class Snapshot:
         """Without the columns that are of no use beside this model, such as identifiers."""
         read = [column.name for column in manifest.columns]
         unused = {each.feature: self._kind(each) for each in features if not each.used}
-        size = min(max(_EXAMPLE_VALUES // (len(read) + 1), _FEWEST_ROWS), _EXAMPLE_ROWS)
+        size = min(max(_EXAMPLE_VALUES // (len(read) + 1), _FEWEST_EXAMPLES), _MOST_EXAMPLES)
         watched = read + [name for name, kind in unused.items() if kind]
         examples = self.examples.select(read).take(np.arange(min(size, len(self.examples))))
         return replace(self, examples=examples, profile=self.profile.select(watched), unused=unused)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dbautoml.analysis.ranking import Ranking
 from dbautoml.manifest import Manifest, Task
@@ -42,7 +41,8 @@ class Confusion:
     def add(self, outcomes: Outcomes, weights: Floats) -> None:
         if (extra := outcomes.values.shape[1] - len(self.cells)) > 0:
             self.cells = np.pad(self.cells, (0, extra))
-        positions = outcomes.actual.astype(np.intp) * len(self.cells) + outcomes.predicted
+        actual, predicted = outcomes.actual.astype(np.intp), np.asarray(outcomes.predicted)
+        positions = actual * len(self.cells) + predicted
         np.add.at(self.cells.reshape(-1), positions, weights)
 
 
@@ -129,24 +129,22 @@ def _constant_classes(weights: Floats) -> dict[str, float]:
 
 
 def _constant_errors(actual: Ranking, with_logs: bool) -> dict[str, float]:
-    """The errors around the mean, the median and the mean logarithm."""
-    total = actual.negative
-
-    def scales(numbers: Floats) -> NDArray[np.float64]:
-        return np.array([numbers, np.log1p(numbers if with_logs else 0 * numbers)])
-
-    # Offsets from one of the numbers, so that equal numbers have a spread of exactly zero.
-    origin, median, means = None, None, np.zeros(2)
+    """The errors around the median, the mean and the mean logarithm."""
+    total, median = actual.negative, 0.0
     for block in actual.blocks():
-        origin = scales(block.scores[:1]) if origin is None else origin
-        means += ((scales(block.scores) - origin) * block.negative).sum(axis=1) / total
-        past_half = block.scores[block.cumulative()[0] >= total / 2]
-        median = past_half[0] if median is None and len(past_half) else median
-    squares, distance = np.zeros(2), 0.0
+        if len(past_half := block.scores[block.cumulative()[0] >= total / 2]):
+            median = past_half[0]
+            break
+    # Moments about the median lose no digits, and are exactly zero for equal numbers.
+    moments = np.zeros(5)
     for block in actual.blocks():
-        squares += ((scales(block.scores) - origin - means[:, None]) ** 2 * block.negative).sum(
-            axis=1
-        )
-        distance += float((np.abs(block.scores - median) * block.negative).sum())
-    rmse, rmsle = np.sqrt(squares / total).tolist()
-    return {"rmse": rmse, "rmsle": rmsle, "mae": distance / total}
+        gaps = block.scores - median
+        logs = np.log1p(block.scores) - np.log1p(median) if with_logs else 0 * gaps
+        terms = np.array([np.abs(gaps), gaps, gaps**2, logs, logs**2])
+        moments += (terms * block.negative).sum(axis=1) / total
+    distance, gap, gap_squared, log, log_squared = moments.tolist()
+    return {
+        "mae": distance,
+        "rmse": math.sqrt(max(gap_squared - gap**2, 0)),
+        "rmsle": math.sqrt(max(log_squared - log**2, 0)),
+    }

@@ -50,7 +50,8 @@ class Axis:
         return cls(title, low, low + span, ticks)
 
     def place(self, values: ArrayLike) -> Floats:
-        return np.round(100 * (np.asarray(values, float) - self.low) / (self.high - self.low), 1)
+        shares = (np.asarray(values, np.float64) - self.low) / (self.high - self.low)
+        return np.asarray(np.round(100 * shares, 1))
 
     def span(self, start: float, end: float) -> tuple[float, float]:
         """The left edge and the width of a bar."""

@@ -91,7 +91,7 @@ class Reasons:
         ys = 50 + jitter * np.sqrt(crowding / crowding.max())
         plain = np.isnan(cells) | (column in self._explained.rows.levels)
         distinct, ranks = np.unique(np.where(plain, np.nan, cells), return_inverse=True)
-        shades = np.rint((_SHADES - 1) * ranks / max(np.count_nonzero(~np.isnan(distinct)) - 1, 1))
+        shades = np.rint((_SHADES - 1) * ranks / max(int(np.isfinite(distinct).sum()) - 1, 1))
         groups = {"plain": plain} | {f"c{n}": ~plain & (shades == n) for n in range(_SHADES)}
         return [
             Mark(dots_path(xs[at], ys[at]), f"dots small {name}") for name, at in groups.items()
