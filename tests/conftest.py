@@ -109,6 +109,7 @@ def postgres():
         pytest.skip(str(error))
     with throwaway_server() as server:
         yield server
+        assert "terminated by signal" not in server.log.read_text()
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ class Source:
     identity: str  # the same for every spelling of one source
     sql: str  # safe to write after FROM
     columns: tuple[SourceColumn, ...]
-    # How a view must name it, to mean it in any session. None for what is temporary.
+    # A name that means it in any session. None for what is temporary.
     lasting_sql: str | None = None
 
     def column(self, name: str) -> SourceColumn:
@@ -177,6 +177,9 @@ class Session(Protocol):
         self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation
     ) -> int:
         """Makes the destination hold the source's rows with their predictions, and counts them."""
+
+    def name_in_view(self, source: Source, view: Relation) -> str | None:
+        """How this view must name the source; None for a temporary one."""
 
     def write_view(self, destination: Relation, query: str) -> None:
         """Creates or replaces a view, and marks it as ours."""

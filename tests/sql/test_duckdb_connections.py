@@ -2,6 +2,8 @@
 
 import gc
 import json
+import subprocess
+import sys
 
 import duckdb
 import pyarrow as pa
@@ -161,3 +163,37 @@ def test_a_star_on_a_lateral_subquery_leaves_the_transaction_open(duck):
             duck.rows(f"SELECT automl_predict_proba('churn', s.*) {lateral}")
             == duck.rows(RISKS)[:1]
         )
+
+
+@pytest.mark.parametrize("ending", ["close", "forget"])
+@pytest.mark.parametrize("ours", [True, False])
+def test_the_file_is_free_once_its_connection_has_gone(duck, ours, ending):
+    duck.close()
+
+    def use():
+        connection = (dbautoml if ours else duckdb).connect(duck.location)
+        if not ours:
+            dbautoml.register(connection)
+        connection.execute(RISKS).fetchall()
+        connection.execute(
+            "SELECT automl_score('churn', 'customers', 't') FROM range(1)"
+        ).fetchall()
+        return connection
+
+    kept = use()
+    if ending == "close":
+        kept.close()
+    else:
+        del kept
+    opening = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('FROM t')"
+    subprocess.run([sys.executable, "-c", opening, duck.location], check=True)
+
+
+def test_outputs_may_go_to_another_database_or_be_temporary(duck):
+    duck.run("ATTACH ':memory:' AS other; CREATE TABLE other.customers AS FROM customers LIMIT 3")
+    duck.value("SELECT automl_create_view('churn', 'customers', 'other.live')")
+    assert duck.value("SELECT count(prediction) FROM other.live") == 600
+    duck.value(
+        "SELECT automl_score('churn', 'other.customers', 'temp.scored', {'probabilities': true})"
+    )
+    assert duck.value("SELECT count(probabilities) FROM temp.scored") == 3

@@ -142,3 +142,24 @@ def test_a_fit_reports_its_progress_its_score_and_a_leak(db):
     assert any("binary" in notice.text for notice in notices)
     assert any("auc" in notice.text and "baseline" in notice.text for notice in notices)
     assert any(notice.warning and "cancelled_at" in notice.text for notice in notices)
+
+
+@pytest.mark.parametrize(
+    ("select", "classes"),
+    [
+        (f"SELECT i AS x, i % 2 AS y FROM {SERIES.format(5)}", 2),
+        (
+            f"SELECT 1 AS x, CASE WHEN i > 1 THEN 'c' || i % 2 ELSE 'rare' END AS y FROM {SERIES.format(200)}",
+            3,
+        ),
+    ],
+    ids=["five rows", "no usable feature and a class of one row"],
+)
+def test_a_table_with_little_to_learn_still_gets_a_model(db, select, classes):
+    db.run(f"CREATE TABLE t AS {select}")
+    db.fit("t", "y")
+    probabilities = db.json("SELECT automl_probabilities('t', *) FROM t LIMIT 1")
+    assert len(probabilities) == classes and min(probabilities.values()) > 0
+    rows = db.value("SELECT automl_score('t', 't', 'scored')")
+    db.value("SELECT automl_create_view('t', 't', 'plain', '{\"sql\": true}')")
+    assert db.value("SELECT count(prediction) FROM plain") == rows > 0

@@ -70,9 +70,10 @@ def _training_source(
 
 def own_source(session: Session, version: Version) -> Source | None:
     try:
-        return session.resolve(version.source_sql) if version.source_sql else None
+        source = session.resolve(version.source_sql) if version.source_sql else None
     except UnknownTable:
         return None
+    return source if source and source.identity == version.source else None
 
 
 def _distil(

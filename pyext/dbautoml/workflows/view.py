@@ -19,11 +19,12 @@ def create_view(session: Session, model: str, source: str, view: str, options: s
     chosen = read_object(options, OUTPUT_OPTIONS | _OPTIONS)
     version = versions.find(session, model)
     found = session.resolve(source)
-    if found.lasting_sql is None:
-        raise InvalidArgument(f'"{source}" is temporary, so a view would outlive it')
     outputs = outputs_for(read_manifest(versions.read_blob(session, version)), found, chosen)
     relation = claim(session, view, "view", found)
-    found = replace(found, sql=found.lasting_sql)
+    source_sql = session.name_in_view(found, relation)
+    if source_sql is None:
+        raise InvalidArgument(f'"{source}" is temporary, so a view would outlive it')
+    found = replace(found, sql=source_sql)
     if chosen.get("sql"):
         _create_plain(session, version, found, outputs, relation, chosen.get("budget"))
         return

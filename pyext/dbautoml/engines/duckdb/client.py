@@ -1,18 +1,18 @@
 """The connection that `dbautoml.connect` returns for DuckDB."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 
-from dbautoml.engines.duckdb import rewriting, session_udfs
+from dbautoml.engines.duckdb import rewriting
 from dbautoml.engines.duckdb.registration import prepare_catalog, register
-from dbautoml.engines.duckdb.rewriting import Statement
+from dbautoml.engines.duckdb.rewriting import Rewriter, Statement
 from dbautoml.engines.duckdb.scope import Scope
 from dbautoml.engines.duckdb.session import DuckDBSession
-from dbautoml.engines.statements.calls import Call, mentions_us
+from dbautoml.engines.statements.calls import mentions_us
 from dbautoml.engines.statements.tokens import statements, tokens
 from dbautoml.errors import AutoMLError, Cancelled
 from dbautoml.messages import Listener
@@ -113,13 +113,19 @@ class DuckDBConnection:
         except BaseException:
             link.cancelled.set()  # Ctrl-C does not reach a UDF on another thread.
             raise
+        finally:
+            link.error = None
 
     def _execute(self, statement: tuple[str, object], scope: Scope) -> None:
         first = next(tokens(statement[0]), None)
         if first and first.key == "import":
             self._import_database(statement[0])
-        else:
+            return
+        self._link.types = {}
+        try:
             scope.run(self.raw.execute, *statement)
+        finally:
+            self._link.types = None
 
     def _import_database(self, sql: str) -> None:
         """An export holds a catalog of its own, for which our empty one makes way."""
@@ -148,25 +154,7 @@ class DuckDBConnection:
         self._forget_ended_transaction()
         if not mentions_us(sql):
             return sql, parameters
-
-        def columns_of(probe: Statement) -> list[str]:
-            try:
-                return scope.run(self.raw.sql, probe.sql, params=probe.parameters or None).columns
-            except duckdb.Error:
-                return []  # A lateral subquery, say. Any real fault shows when the statement runs.
-
-        def evaluate(part: Statement) -> Sequence[object]:
-            part = prepare(part)
-            return scope.run(self.raw.execute, part.sql, part.parameters).fetchall()[0]
-
-        def run(call: Call, values: Sequence[object]) -> object:
-            session = DuckDBSession(self.raw, self._link, scope)
-            return session_udfs.call(call.function, session, values)
-
-        def prepare(statement: Statement) -> Statement:
-            return rewriting.spell_rows(rewriting.make_calls(statement, evaluate, run), columns_of)
-
-        statement = prepare(Statement.of(sql, parameters))
+        statement = Rewriter(self.raw, self._link, scope).rewrite(Statement.of(sql, parameters))
         return statement.sql, statement.parameters
 
     def _forget_ended_transaction(self) -> None:

@@ -46,6 +46,8 @@ class Link:
         self.uncommitted: Uncommitted | None = None
         # The versions that the running statement has settled on, under its query id.
         self.pinned: tuple[int, dict[str, Version]] = (-1, {})
+        # Binding a call asks its type several times. Our client keeps the answers for a statement.
+        self.types: dict[str, str] | None = None
         self.spools = Spools()
         # DuckDB turns a UDF's exception into text; our client raises this in its place.
         self.error: AutoMLError | None = None

@@ -12,7 +12,9 @@ SCANS_TYPE = "STRUCT(id VARCHAR, type VARCHAR, rows BIGINT)[]"
 
 _CALLER = """{{
     'link': {link}, 'query': current_query_id(), 'search_path': current_setting('search_path'),
-    'temporary': (SELECT list(table_name) FROM information_schema.tables WHERE table_catalog = 'temp')
+    'temporary': (
+        SELECT list(table_name) FROM information_schema.tables WHERE table_catalog = 'temp'
+    )
 }}"""
 # The window keeps the rows in order. The id tells this scan from others in the statement.
 _SCAN = """(
@@ -20,7 +22,8 @@ _SCAN = """(
     SELECT {{
         'id': (SELECT id FROM automl_scan), 'type': typeof(any_value(automl_source_row)),
         'rows': count(automl_udf_spool(
-            {link}, current_query_id(), (SELECT id FROM automl_scan), automl_source_row, automl_number
+            {link}, current_query_id(), (SELECT id FROM automl_scan),
+            automl_source_row, automl_number
         ))
     }}
     FROM (
@@ -68,7 +71,7 @@ def _parameter(parameter: Field) -> str:
 
 def _casts(function: SqlFunction) -> Iterator[str]:
     for parameter in function.parameters:
-        yield f"CAST({identifier(parameter.name)} AS {types.argument_type(parameter)})"
+        yield types.cast_argument(parameter, identifier(parameter.name))
 
 
 def _row_body(function: SqlFunction, link: int) -> str:

@@ -156,7 +156,7 @@ def _type(number: int, model: str | None) -> str:
     with _calling(number) as link:
         if model is None or link.importing:
             return '"VARCHAR"'
-        return json.dumps(row_udfs.look_up(link, model).prediction_type)
+        return json.dumps(row_udfs.prediction_type(link, model))
 
 
 def _version(number: pa.ChunkedArray, query: pa.ChunkedArray, model: pa.ChunkedArray) -> pa.Array:

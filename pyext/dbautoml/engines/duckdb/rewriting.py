@@ -5,10 +5,16 @@ They then see temporary and uncommitted rows without copying them, join the call
 and run exactly once.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from dbautoml.engines.duckdb import types
+import duckdb
+
+from dbautoml.engines.duckdb import session_udfs, types
+from dbautoml.engines.duckdb.link import Link
+from dbautoml.engines.duckdb.scope import Scope
+from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.engines.statements.calls import CLAUSES, Call, find_calls, mentions_us
 from dbautoml.engines.statements.scope import FromItem, with_ctes
 from dbautoml.engines.statements.star import rewrite_rows
@@ -17,11 +23,9 @@ from dbautoml.errors import InvalidArgument
 from dbautoml.quoting import identifier, unquote
 
 _RUN_AT_ONCE = {"select", "from", "with", "values", "insert", "copy", "set", "("}
-_CONDITIONAL = (CLAUSES | {"case", "coalesce", "if", "ifnull", "and", "or", "lambda", "try"}) - {
-    "select",
-    "into",
-    "set",
-}
+# Beside any of these, a call might run many times or never.
+_CONDITIONAL = CLAUSES - {"select", "into", "set"} | {"case", "coalesce", "if", "ifnull", "try"}
+_CONDITIONAL |= {"and", "or", "lambda"}
 
 
 @dataclass(frozen=True)
@@ -67,43 +71,55 @@ def _key(name: str) -> str:
     return f"p{name}" if name.isdecimal() else name.lower()
 
 
-def spell_rows(statement: Statement, columns_of: Callable[[Statement], list[str]]) -> Statement:
-    def columns(item: FromItem) -> list[str]:
-        query = f"SELECT * FROM {text_of(statement.sql, item.nodes)}"
-        return columns_of(statement.part(with_ctes(statement.sql, item.source[0], query)))
+@dataclass(frozen=True)
+class Rewriter:
+    connection: duckdb.DuckDBPyConnection
+    link: Link
+    scope: Scope
 
-    def spell(alias: str, item: FromItem, neighbours: Sequence[FromItem]) -> str:
-        """An alias means its row, unless a column has the same name."""
-        taken = {name.lower() for each in neighbours for name in columns(each)}
-        if unquote(alias, fold=False).lower() not in taken:
-            return alias
-        names = map(identifier, columns(item))
-        return f"struct_pack({', '.join(f'{name} := {alias}.{name}' for name in names)})"
+    def rewrite(self, statement: Statement) -> Statement:
+        while call := next(filter(_can_make, find_calls(parse(statement.sql))), None):
+            statement = self._replace_by_result(statement, call)
+        return statement.part(rewrite_rows(statement.sql, partial(self._spell_row, statement)))
 
-    return statement.part(rewrite_rows(statement.sql, spell))
-
-
-def make_calls(
-    statement: Statement,
-    evaluate: Callable[[Statement], Sequence[object]],
-    run: Callable[[Call, Sequence[object]], object],
-) -> Statement:
-    """Replaces each call that is sure to run once, from left to right, by its result."""
-    while call := next(filter(_can_make, find_calls(parse(statement.sql))), None):
-        given = call.arguments() or {}
-        casts = ", ".join(
-            f"CAST({text_of(statement.sql, given.get(each.name, [])) or 'NULL'} "
-            f"AS {types.argument_type(each)})"
-            for each in call.function.parameters
-        )
-        result = run(call, evaluate(statement.part(f"SELECT {casts}")) if casts else ())
+    def _replace_by_result(self, statement: Statement, call: Call) -> Statement:
+        session = DuckDBSession(self.connection, self.link, self.scope)
+        result = session_udfs.call(call.function, session, self._arguments(statement, call))
         name = f"automl_result_{len(statement.values)}"
         value = f"CAST(${name} AS {types.result_type(call.function)})"
         if call.function.columns:
             value = f"(SELECT unnest({value}, max_depth := 2))"
         edits = [Edit(call.first.start, call.brackets.end, value), *call.keep_heading()]
-        statement = Statement(apply(statement.sql, edits), {**statement.values, name: result})
-    return statement
+        return Statement(apply(statement.sql, edits), {**statement.values, name: result})
+
+    def _arguments(self, statement: Statement, call: Call) -> Sequence[object]:
+        given = call.arguments() or {}
+        casts = ", ".join(
+            types.cast_argument(each, text_of(statement.sql, given.get(each.name, [])) or "NULL")
+            for each in call.function.parameters
+        )
+        query = self.rewrite(statement.part(f"SELECT {casts}"))
+        return self.scope.run(self.connection.execute, query.sql, query.parameters).fetchall()[0]
+
+    def _spell_row(
+        self, statement: Statement, alias: str, item: FromItem, neighbours: Sequence[FromItem]
+    ) -> str:
+        """An alias means its row, unless a column has the same name."""
+        taken = {name.lower() for each in neighbours for name in self._columns(statement, each)}
+        if unquote(alias, fold=False).lower() not in taken:
+            return alias
+        names = map(identifier, self._columns(statement, item))
+        return f"struct_pack({', '.join(f'{name} := {alias}.{name}' for name in names)})"
+
+    def _columns(self, statement: Statement, item: FromItem) -> list[str]:
+        query = f"SELECT * FROM {text_of(statement.sql, item.nodes)}"
+        probe = statement.part(with_ctes(statement.sql, item.source[0], query))
+        try:
+            return self.scope.run(
+                self.connection.sql, probe.sql, params=probe.parameters or None
+            ).columns
+        except duckdb.Error:
+            return []  # A lateral subquery, say. Any real fault shows when the statement runs.
 
 
 def writes(sql: str) -> bool:

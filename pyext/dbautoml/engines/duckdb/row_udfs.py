@@ -32,9 +32,17 @@ def pinned(link: Link, query: int, model: str) -> Version:
     with link.lock:
         if link.pinned[0] != query:
             link.pinned = (query, {})
+            link.spools.keep_only(query)
         if model not in link.pinned[1]:
             link.pinned[1][model] = look_up(link, model)
         return link.pinned[1][model]
+
+
+def prediction_type(link: Link, model: str) -> str:
+    known = {} if link.types is None else link.types
+    if model not in known:
+        known[model] = look_up(link, model).prediction_type
+    return known[model]
 
 
 def _read_file(link: Link, version: Version, file: str) -> bytes | None:

@@ -51,11 +51,13 @@ class DuckDBSession:
     dialect: Dialect = "duckdb"
     python = sys.executable
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, link: Link, scope: Scope = Scope()):
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, link: Link, scope: Scope | None = None
+    ) -> None:
         self.started = time.monotonic()
         self._connection = connection
         self._link = link
-        self._scope = scope
+        self._scope = scope or Scope()
         self._depth = 0
         self._changed: dict[str, set[str]] = {}
 
@@ -233,12 +235,19 @@ class DuckDBSession:
     ) -> int:
         query = self.live_query(version.reference, version, source, outputs)
         with self._transaction():
-            ((rows,),) = self.query(f"CREATE OR REPLACE TABLE {destination.sql} AS {query}")
+            ((rows,),) = self.query(_create("TABLE", destination, query))
             self.query(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
         return int(rows)
 
+    def name_in_view(self, source: Source, view: Relation) -> str | None:
+        """A view looks in its own database for a name that has none."""
+        parts = split_name(source.lasting_sql or "", fold=False)
+        if len(parts) == 2 and _database_of(view) != self._link.database:
+            return identifier(self._link.database, *parts)
+        return source.lasting_sql
+
     def write_view(self, destination: Relation, query: str) -> None:
-        self.query(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
+        self.query(_create("VIEW", destination, query))
         self.query(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
 
     def live_query(
@@ -249,11 +258,19 @@ class DuckDBSession:
         if outputs.probability:
             values.append(f"automl_probability({arguments}) AS {identifier(outputs.probability)}")
         values.append(f"automl_version({literal(model)}) AS {identifier(outputs.model_version)}")
-        values += [
-            f"{extra.function}({', '.join([arguments, *extra.arguments])}) AS {identifier(extra.name)}"
-            for extra in outputs.extras
-        ]
+        for extra in outputs.extras:
+            call = f"{extra.function}({', '.join([arguments, *extra.arguments])})"
+            values.append(f"{call} AS {identifier(extra.name)}")
         return f"SELECT {', '.join(values)} FROM {source.sql} AS automl_source_row"
+
+
+def _database_of(relation: Relation) -> str:
+    return split_name(relation.schema_sql, fold=False)[0]
+
+
+def _create(kind: str, relation: Relation, query: str) -> str:
+    temporary = "TEMP " if _database_of(relation).lower() == "temp" else ""
+    return f"CREATE OR REPLACE {temporary}{kind} {relation.sql} AS {query}"
 
 
 def name_parts(name: str) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ class Spool:
 
 
 class Spools:
-    """The running statement's spools, by scan. Those of earlier statements are let go."""
+    """The running statement's spools, by scan."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -49,9 +49,8 @@ class Spools:
         self._spools: dict[str, Spool] = {}
 
     def append(self, query: int, scan: str, batch: pa.RecordBatch) -> None:
+        self.keep_only(query)
         with self._lock:
-            if query != self._query:
-                self._query, self._spools = query, {}
             if scan not in self._spools:
                 self._spools[scan] = Spool(batch.schema)
             self._spools[scan].append(batch)
@@ -60,6 +59,8 @@ class Spools:
         """None where the source had no rows."""
         return self._spools.get(scan) if query == self._query else None
 
-    def clear(self) -> None:
+    def keep_only(self, query: int) -> None:
+        """DuckDB does not say when a statement ends, so the next one frees its files."""
         with self._lock:
-            self._spools = {}
+            if query != self._query:
+                self._query, self._spools = query, {}

@@ -65,3 +65,12 @@ def arrow_type(sql_type: str) -> pa.DataType:
 def argument_type(parameter: Field) -> str:
     """JSON arrives as text, so that a mistake in it gets our message."""
     return "VARCHAR" if parameter.sql_type == "json" else spell(parameter)
+
+
+def cast_argument(parameter: Field, sql: str) -> str:
+    """Also takes a struct, such as {'seed': 1}, for JSON."""
+    cast = f"CAST({sql} AS {argument_type(parameter)})"
+    if parameter.sql_type != "json":
+        return cast
+    is_object = f"regexp_matches(typeof({sql}), '^(STRUCT|MAP)')"
+    return f"CASE WHEN {is_object} THEN CAST(to_json({sql}) AS VARCHAR) ELSE {cast} END"

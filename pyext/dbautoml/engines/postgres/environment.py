@@ -108,7 +108,9 @@ def _requirements() -> list[str]:
 
 
 def _run(*command: str | Path) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, umask=0o022, check=False)
+    # With the caller's PYTHONPATH, an installer would take the caller's libraries for the server's.
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    done = subprocess.run(command, capture_output=True, text=True, env=clean, check=False)
     if done.returncode:
         shown = " ".join(map(str, command[:4]))
         raise SetupError(f"{shown} failed", (done.stderr or done.stdout).strip()[-3000:])

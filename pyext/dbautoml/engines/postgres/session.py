@@ -95,6 +95,9 @@ class PostgresSession:
         model = Served(version.ticket, scorer, lambda file: details.read_file(self, version, file))
         return scores.write(model, version, source, outputs, destination)
 
+    def name_in_view(self, source: Source, view: Relation) -> str | None:
+        return source.lasting_sql
+
     def write_view(self, destination: Relation, query: str) -> None:
         views.write(destination, query)
 

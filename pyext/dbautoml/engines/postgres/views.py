@@ -57,12 +57,12 @@ def open_tickets(name: str, owner: str) -> None:
     view = _tickets_view(name)
     if spi.privileged("SELECT 1 WHERE to_regclass($1) IS NOT NULL", [view]):
         return
-    own = f"FROM automl.stored_versions WHERE name = {literal(name)}"
-    spi.privileged(
-        f"CREATE VIEW {view} WITH (security_barrier) AS "
-        f"SELECT unnest(ARRAY[name || '@' || version, CASE WHEN active THEN name END]) AS reference, "
-        f"name || '@' || version AS model_version, ticket {own}"
-    )
+    spi.privileged(f"""
+        CREATE VIEW {view} WITH (security_barrier) AS
+        SELECT unnest(ARRAY[name || '@' || version, CASE WHEN active THEN name END]) AS reference,
+               name || '@' || version AS model_version, ticket
+        FROM automl.stored_versions WHERE name = {literal(name)}
+    """)
     for (grantee,) in spi.privileged(
         "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
         "FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> grantor",
