@@ -16,7 +16,6 @@ import warnings
 from math import comb
 
 import numpy as np
-import onnxruntime
 import pyarrow.parquet as pq
 from tables import CACHE, read_tables
 from timing import fastest, print_header, print_row
@@ -25,6 +24,7 @@ import dbautoml
 from dbautoml.analysis.background import Background
 from dbautoml.analysis.frame import Frame
 from dbautoml.analysis.snapshot import EXAMPLES_FILE, Kept
+from dbautoml.scoring.runtime import open_session
 from dbautoml.scoring.scorer import Scorer
 
 MOST_COLUMNS = 14
@@ -57,7 +57,7 @@ def exact(scorer, background, row, output):
 
 
 def over_onnxruntime(blob, frame, output):
-    session = onnxruntime.InferenceSession(blob)
+    session = open_session(blob, threads=0)  # as many as there are cores
     texts = {at: np.array(levels.to_pylist(), object) for at, levels in frame.levels.items()}
     last = session.get_outputs()[-1].name
 

@@ -46,6 +46,14 @@ def test_evaluation_agrees_with_what_is_served(db):
     assert 'spend@1 was fitted on "customers"' in warnings_of(db)
 
 
+def test_rows_are_weighted_as_in_the_fit(duck):
+    duck.fit("customers", "monthly", "weighed", weight="tenure")
+    errors = "SELECT tenure, abs(automl_predict('weighed', c) - monthly) AS e FROM customers c"
+    expected = duck.value(f"SELECT sum(tenure * e) / sum(tenure) FROM ({errors})")
+    measured = dict(duck.rows("SELECT metric, value FROM automl_evaluate('weighed', 'customers')"))
+    assert measured["mae"] == pytest.approx(expected, abs=1e-9)
+
+
 def test_a_threshold_selects_what_it_says(db):
     db.run("CREATE TABLE unlabelled AS SELECT tenure, monthly, plan, signed_up FROM customers")
     call = "SELECT threshold, selected, labelled FROM automl_threshold('churn', $1, $2)"

@@ -53,15 +53,21 @@ def replay(session: Session, model: str, source: str | None) -> Version:
 
 
 def _call(session: Session, version: Version, lineage: Lineage, source: str | None) -> FitCall:
-    try:
-        found = session.resolve(source or lineage.source_name)
-    except UnknownTable as error:
-        hint = error.hint if source else "If its rows are elsewhere now, pass that as the source."
-        raise UnknownTable(error.message, hint) from None
+    found = session.resolve(source) if source else _original_source(session, version, lineage)
     _columns(found, version, lineage)
     options, seconds = version.options or "{}", version.budget_seconds or 0.0
     target = found.column(version.target)
     return FitCall(found, target, seconds, version.name, parse_options(options, found), options)
+
+
+def _original_source(session: Session, version: Version, lineage: Lineage) -> Source:
+    try:
+        return session.resolve(lineage.source_name)
+    except UnknownTable:
+        raise UnknownTable(
+            f"{version.reference} was fitted on {version.source}, which this call cannot reach",
+            "If another table has the same rows, pass that as the source.",
+        ) from None
 
 
 def _columns(source: Source, version: Version, lineage: Lineage) -> list[SourceColumn]:
