@@ -128,14 +128,10 @@ def batch(server, database, blob, arguments, rows=200_000):
 
 def pgbench_milliseconds(server, statement, rows, seconds=8):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "script").write_text(f"\\set id random(1, {rows})\n{statement}")
+        Path(folder, "script").write_text(f"\\set id random(1, {rows})\n{statement};\n")
         command = [server.bin / "pgbench", "-n", "-M", "prepared", "-f", "script", "-l"]
-        subprocess.run(
-            [*command, "-T", str(seconds), server.url()],
-            cwd=folder,
-            check=True,
-            capture_output=True,
-        )
+        command += ["-T", str(seconds), server.url()]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         return np.loadtxt(next(Path(folder).glob("pgbench_log*")), usecols=2) / 1000
 
 

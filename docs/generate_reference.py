@@ -1,4 +1,4 @@
-"""Writes reference.md from the declarations in udfs/: `uv run python docs/generate_reference.py`."""
+"""Writes reference.md from udfs/: `uv run python docs/generate_reference.py`."""
 
 import sys
 from itertools import groupby
@@ -18,13 +18,12 @@ INTRODUCTION = """\
 The same SQL gives the same values on DuckDB and Postgres. Arguments may be named, as in
 `options => '{"seed": 1}'`, and NULL stands for an argument's default.
 
-| Argument | Meaning |
-| --- | --- |
-| `source` | A table or view, written as in `FROM`: `'sales'`, `'"Q1"."my table"'`. On DuckDB also a registered frame, or a CSV or Parquet path. It is only ever resolved as a name. |
-| `model` | `'churn'` is the active version, and `'churn@2'` a fixed one. |
-| `row` | A whole row: a table's alias, or `*` in [our clients](scoring.md#passing-a-row). Columns are matched by name, exactly and then ignoring case. |
-| `budget` | Wall time for the whole call: `'90 s'`, `'5 min'`, `'1h30m'`, `'00:05:00'`, or an interval. |
-| `options` | A JSON object. An unknown key is an error. A fit's keys are in [fit.md](fit.md). |
+- `source` is a table or view, written as in `FROM`: `'sales'`, `'"Q1"."my table"'`. On DuckDB it
+  may also be a registered frame, or a CSV or Parquet path. It is only ever resolved as a name.
+- `model` is `'churn'` for the active version, or `'churn@2'` for a fixed one.
+- `row` is a whole row: a table's alias, or `*` in [our clients](scoring.md#passing-a-row).
+- `budget` is wall time for the whole call: `'90 s'`, `'1h30m'`, `'00:05:00'`, or an interval.
+- `options` is a JSON object. An unknown key is an error. A fit's keys are in [fit.md](fit.md).
 
 The examples use a table `customers (id, tenure, monthly, plan, signed_up, churned)`, a model
 `churn` that predicts `churned`, and a model `spend` that predicts `monthly`. The views in the

@@ -1,4 +1,4 @@
-"""Prints the milliseconds of AutoGluon's predictions of single rows: one_row.py PREDICTOR PARQUET"""
+"""Prints AutoGluon's milliseconds for each of 200 single rows: one_row.py PREDICTOR PARQUET"""
 
 import sys
 import time

@@ -33,13 +33,13 @@ def test_every_type_and_name_is_used_or_left_out_with_a_reason(db):
             i % 23 * INTERVAL '1 month 2 days 3 seconds' AS lasted,
             TIME '08:00:00' + i % 29 * INTERVAL '7 minutes' AS clock,
             CAST('{{"a": 1}}' AS json) AS doc, ARRAY[i] AS list, CAST('ab' AS bytea) AS bytes,
-            CAST(CASE i % 30 WHEN 0 THEN 'NaN' WHEN 1 THEN 'Infinity' ELSE CAST(i % 31 / 3.0 AS text) END
-                 AS double precision) AS unruly,
+            CAST(CASE i % 30 WHEN 0 THEN 'NaN' WHEN 1 THEN 'Infinity'
+                 ELSE CAST(i % 31 / 3.0 AS text) END AS double precision) AS unruly,
             CASE WHEN i % 25 = 0 THEN ' ' ELSE '1,' || 200 + i % 37 || '.50' END AS amount,
             {ODD_TYPES[db.engine]},
             CASE WHEN i % 100 > 0 THEN CAST(
-                CASE WHEN i * 7 % 13 + i * 5 % 17 + i % 23 + 9 * (i % 4) > 38 THEN 'glad' ELSE 'sad' END
-                AS mood) END AS "The label"
+                CASE WHEN i * 7 % 13 + i * 5 % 17 + i % 23 + 9 * (i % 4) > 38
+                THEN 'glad' ELSE 'sad' END AS mood) END AS "The label"
         FROM {SERIES.format(400)}
     """)
     if db.engine == "postgres":
@@ -134,7 +134,8 @@ def test_a_large_source_is_sampled_from_end_to_end(db, kind):
 
 def test_a_fit_reports_its_progress_its_score_and_a_leak(db):
     db.run(
-        "CREATE TABLE t AS SELECT *, CASE WHEN churned THEN signed_up END AS cancelled_at FROM customers"
+        "CREATE TABLE t AS SELECT *, CASE WHEN churned THEN signed_up END AS cancelled_at "
+        "FROM customers"
     )
     db.fit("t", "churned")
     assert any(isinstance(message, Progress) for message in db.messages)
@@ -149,7 +150,10 @@ def test_a_fit_reports_its_progress_its_score_and_a_leak(db):
     [
         (f"SELECT i AS x, i % 2 AS y FROM {SERIES.format(5)}", 2),
         (
-            f"SELECT 1 AS x, CASE WHEN i > 1 THEN 'c' || i % 2 ELSE 'rare' END AS y FROM {SERIES.format(200)}",
+            (
+                "SELECT 1 AS x, CASE WHEN i > 1 THEN 'c' || i % 2 ELSE 'rare' END AS y "
+                f"FROM {SERIES.format(200)}"
+            ),
             3,
         ),
     ],

@@ -56,7 +56,8 @@ def test_duckdb_writes_sql_for_a_postgres_that_never_had_python(duck, new_postgr
     plain = new_postgres_database()
     rows = duck.rows("SELECT * FROM customers ORDER BY id")
     plain.run(
-        "CREATE TABLE customers (id int, tenure int, monthly float8, plan text, signed_up date, churned bool)"
+        "CREATE TABLE customers (id int, tenure int, monthly float8, "
+        "plan text, signed_up date, churned bool)"
     )
     plain.connection.executemany("INSERT INTO customers VALUES (?, ?, ?, ?, ?, ?)", rows)
     script = duck.value("SELECT automl_to_sql('spend', 'customers', 'postgres')")

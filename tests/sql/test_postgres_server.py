@@ -33,7 +33,10 @@ def test_a_prediction_behaves_as_its_target_would(pg, plain):
     assert (
         plain("SELECT count(*) FROM customers c WHERE automl_predict('churn', c) = churned") > 480
     )
-    update = "UPDATE customers c SET tenure = automl_predict('spend', c), churned = automl_predict('churn', c)"
+    update = (
+        "UPDATE customers c SET tenure = automl_predict('spend', c), "
+        "churned = automl_predict('churn', c)"
+    )
     assert plain(f"{update} WHERE id = 1 RETURNING tenure") == round(numbers[0])
 
 
@@ -61,7 +64,10 @@ def test_ordinary_text_resolves_as_it_did(plain):
 def test_scoring_with_jit_forced_on_leaves_the_server_up(pg):
     started = pg.value("SELECT pg_postmaster_start_time()")
     expected = pg.value(TOTAL)
-    force = "SET jit = on; SET jit_above_cost = 0; SET jit_inline_above_cost = 0; SET jit_optimize_above_cost = 0"
+    force = (
+        "SET jit = on; SET jit_above_cost = 0; SET jit_inline_above_cost = 0; "
+        "SET jit_optimize_above_cost = 0"
+    )
     # Each LLVM must survive being the second one loaded.
     for backend in (pg, pg.another()):
         backend.run(force)
@@ -78,7 +84,8 @@ def test_parallel_workers_score(pg):
     pg.value("SELECT automl_create_view('churn', 'customers', 'live')")
     expected = pg.value(TOTAL)
     pg.run(
-        "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET max_parallel_workers_per_gather = 2;"
+        "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; "
+        "SET max_parallel_workers_per_gather = 2;"
         "SET min_parallel_table_scan_size = 0; SET parallel_leader_participation = off"
     )
     for query in (TOTAL, "SELECT sum(probability::numeric) FROM live"):
@@ -125,7 +132,8 @@ def test_scoring_again_keeps_indexes_and_never_makes_a_reader_wait(pg):
 
 def test_psql_fits_with_notices_and_reads_a_view(pg, postgres):
     script = """
-        SELECT automl_fit('customers', 'plan', '30 s', options => jsonb_build_object('algorithms', 'linear', 'skip', 'tune'));
+        SELECT automl_fit('customers', 'plan', '30 s',
+                          options => jsonb_build_object('algorithms', 'linear', 'skip', 'tune'));
         SELECT automl_create_view('customers', 'customers', 'live');
         SELECT prediction, model_version FROM live WHERE id = 3;
     """

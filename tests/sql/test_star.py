@@ -15,7 +15,10 @@ def test_star_means_the_row_wherever_it_stands(db, expected):
     db.run('CREATE TABLE churn AS SELECT *, 1 AS "Churn", 2 AS c FROM customers')
     for query in (
         f"SELECT {CALL} FROM customers ORDER BY id",
-        f"select /* FROM x, y */ {CALL.upper().replace('CHURN', 'churn')} from customers as k order by id;",
+        (
+            f"select /* FROM x, y */ {CALL.upper().replace('CHURN', 'churn')} "
+            "from customers as k order by id;"
+        ),
         f'SELECT {CALL} FROM "Q1"."my table" ORDER BY id',
         f"SELECT {CALL} FROM churn ORDER BY id",
         f"SELECT {CALL} FROM churn c ORDER BY id",
@@ -26,7 +29,10 @@ def test_star_means_the_row_wherever_it_stands(db, expected):
         f"WITH a AS (SELECT * FROM churn), c AS (SELECT * FROM a) SELECT {CALL} FROM c ORDER BY id",
         f"SELECT {CALL} FROM churn WHERE plan IS DISTINCT FROM 'x' AND NOT {CALL} > 2 ORDER BY id",
         f"SELECT max({CALL}) FROM churn GROUP BY id, extract(year FROM signed_up) ORDER BY id",
-        "SELECT automl_predict_proba('churn', b.*) FROM customers a JOIN churn b USING (id) ORDER BY id",
+        (
+            "SELECT automl_predict_proba('churn', b.*) "
+            "FROM customers a JOIN churn b USING (id) ORDER BY id"
+        ),
         "SELECT automl_predict_proba(\"row\" => *, model => 'churn') FROM customers ORDER BY id",
     ):
         assert db.column(query) == expected, query

@@ -4,6 +4,10 @@ import pytest
 
 OWN = ["id", "tenure", "monthly", "plan", "signed_up", "churned"]
 MAKERS = {"table": "automl_score", "view": "automl_create_view"}
+WITH_TEXT = """
+    CREATE TABLE src AS
+    SELECT id, CAST(tenure AS text) AS tenure, monthly, plan, signed_up FROM customers
+"""
 
 
 def headings(db, relation):
@@ -53,9 +57,7 @@ def test_mistakes_are_found_before_anything_is_made(db, maker):
 
 
 def test_scoring_again_replaces_the_rows_or_leaves_them_all(db):
-    db.run(
-        "CREATE TABLE src AS SELECT id, CAST(tenure AS text) AS tenure, monthly, plan, signed_up FROM customers"
-    )
+    db.run(WITH_TEXT)
     score = "SELECT automl_score('churn', 'src', 'scored')"
     assert db.value(score) == 600
     db.run(
@@ -81,9 +83,7 @@ def test_many_batches_keep_rows_and_predictions_together(db):
 
 
 def test_a_view_is_live_and_scores_only_the_rows_asked_for(db):
-    db.run(
-        "CREATE TABLE src AS SELECT id, CAST(tenure AS text) AS tenure, monthly, plan, signed_up FROM customers"
-    )
+    db.run(WITH_TEXT)
     assert db.value("SELECT automl_create_view('churn', 'src', 'live')") == "live"
     before = db.value("SELECT probability FROM live WHERE id = 7")
     db.run("UPDATE src SET tenure = CASE id WHEN 7 THEN '59' ELSE 'abc' END")

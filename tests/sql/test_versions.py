@@ -59,7 +59,8 @@ def test_a_statement_keeps_its_version_while_another_is_promoted(db):
     assert db.value(ACTIVE) == 1
     copies = 300_000 if db.engine == "duckdb" else 3000
     db.run(
-        f"CREATE TABLE same AS SELECT c.* FROM customers c, generate_series(1, {copies}) WHERE id = 7"
+        f"CREATE TABLE same AS SELECT c.* FROM customers c, generate_series(1, {copies}) "
+        "WHERE id = 7"
     )
     query = "SELECT count(DISTINCT automl_predict_proba('churn', *)) FROM same"
     other = db.another()

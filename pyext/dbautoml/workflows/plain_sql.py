@@ -119,7 +119,8 @@ def _function(name: str, model: writer.SqlModel) -> str:
     )
     kind = "text" if model.probability else "float8"
     return (
-        f"CREATE FUNCTION {name}(automl_row record, OUT prediction {kind}, OUT probability float8)\n"
+        f"CREATE FUNCTION {name}(automl_row record, "
+        f"OUT prediction {kind}, OUT probability float8)\n"
         f"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1000 AS {_dollar_quoted(body)}"
     )
 
