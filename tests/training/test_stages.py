@@ -91,7 +91,7 @@ def test_a_stack_is_kept_where_it_wins_and_served_as_fitted(fit):
         skip=("tune", "features"),
         folds=3,
     )
-    assert re.match("kept [12] layer", decision(result, "stack"))
+    assert re.match("layers kept: [12]", decision(result, "stack"))
     assert any(entry.weight > 0.5 and "stacked_on" in entry.params for entry in result.leaderboard)
     assert not [finding for finding in result.findings if finding.kind == "dropped_member"]
     assert result.score.value < 0.25

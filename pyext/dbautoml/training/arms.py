@@ -9,6 +9,7 @@ from dbautoml.training.candidates import Candidate, Config
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
 from dbautoml.training.portfolio import starting_configs
+from dbautoml.training.search.space import Params
 from dbautoml.training.trials import Outcome, Trial
 from dbautoml.training.tuner import Tuner
 
@@ -34,14 +35,12 @@ class Move:
 class Arm:
     """Grows its best configuration, tries the portfolio's others, then searches."""
 
-    def __init__(
-        self, lab: Lab, name: str, rows: int | None, adapt: Callable[[Config], Config]
-    ) -> None:
-        self.name, self._lab, self._rows, self._adapt = name, lab, rows, adapt
+    def __init__(self, lab: Lab, name: str, rows: int | None) -> None:
+        self.name, self._lab, self._rows = name, lab, rows
         self.spent = sum(trial.seconds for trial in lab.trials if trial.algorithm == name)
-        tried = [each.params for each in lab.launched if each.algorithm == name]
+        tried = [_own(each.params) for each in lab.launched if each.algorithm == name]
         configs = starting_configs(name, lab.dataset.target)
-        self._queue = [adapt(each) for each in configs if each.params not in tried]
+        self._queue = [lab.on_subset(each) for each in configs if _own(each.params) not in tried]
         self._tuner: Tuner | None = None
         self._grown: list[Config] = []
         self._trials_at_growth = 0
@@ -123,12 +122,17 @@ class Arm:
         lab = self._lab
         # Until its first trial, a tuner starts from whatever is best by then.
         if self._tuner is None or not self._tuner.trials:
-            self._tuner = Tuner.starting_from(lab, best, self._rows, self._adapt)
+            self._tuner = Tuner.starting_from(lab, best, self._rows)
         if self._tuner is None or (trial := self._tuner.next_trial()) is None:
             return None
         if trial.seconds > 0.8 * lab.left():
             return None
         return Move(trial, 1.0, self._tuner.launched, self._tuner.receiver(trial.config))
+
+
+def _own(params: Params) -> Params:
+    """Without the choice of columns."""
+    return {name: value for name, value in params.items() if name not in ("keep", "ranker")}
 
 
 def _rows(lab: Lab, config: Config) -> int:

@@ -37,6 +37,17 @@ class Config:
 
 
 @dataclass(frozen=True)
+class Subset:
+    """The best so many columns, by one ranking."""
+
+    ranker: str
+    size: int
+
+    def applied_to(self, config: Config, columns: int) -> Config:
+        return config.changed(ranker=self.ranker, keep=round(self.size / columns, 5))
+
+
+@dataclass(frozen=True)
 class Stop:
     """Where one model's training ended. With its configuration, this makes the model again."""
 

@@ -32,7 +32,7 @@ def conclude(lab: Lab, reading: Reading, given: Blend | None = None) -> FitResul
             outcomes = _cross_fitted(lab, blend)
             verdict = judge(lab.validated, splits.groups[splits.validated], outcomes)
         stage.decision = (
-            f"{len(blend.members)} members, {len(exported.blob) / 1e6:.1f} MB, "
+            f"an ensemble of {len(blend.members)}, {len(exported.blob) / 1e6:.1f} MB, "
             f"{describe(lab.validated, verdict.score.value)}"
         )
     lost_every_member = blend is not planned and blend.members[0].name == BASELINE

@@ -11,7 +11,7 @@ import numpy as np
 
 from dbautoml.options import FitOptions
 from dbautoml.records import Finding, Progress, Setting, StageRecord, TrialRecord
-from dbautoml.training.candidates import Candidate, Config, baseline
+from dbautoml.training.candidates import Candidate, Config, Subset, baseline
 from dbautoml.training.clock import Clock
 from dbautoml.training.costs import Costs
 from dbautoml.training.data.dataset import Dataset
@@ -23,7 +23,7 @@ from dbautoml.training.interactions import Interaction
 from dbautoml.training.limits import default_memory, default_threads
 from dbautoml.training.losses import mean_loss
 from dbautoml.training.pool import Pool, Run
-from dbautoml.training.portfolio import allowed_algorithms
+from dbautoml.training.portfolio import allowed_algorithms, starting_configs
 from dbautoml.training.request import FitRequest
 from dbautoml.training.serving import Serving
 from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
@@ -56,6 +56,7 @@ class Lab:
         self.dataset, self.options, self.clock, self.pool = dataset, options, clock, pool
         self.algorithms = allowed_algorithms(options, dataset.target)
         self.interactions: list[Interaction] = []
+        self.subset: Subset | None = None
         self.costs = Costs()
         self.serving = Serving.of(dataset.splits, options, clock.budget)
         self.candidates = [baseline(dataset)]
@@ -105,6 +106,16 @@ class Lab:
     def share(self, fraction: float) -> float:
         """A fraction of the budget, in seconds, if so much is left."""
         return min(fraction * self.clock.budget, self.left())
+
+    def on_subset(self, config: Config) -> Config:
+        """The configuration on the columns that have been selected so far."""
+        return self.subset.applied_to(config, len(self.dataset.columns)) if self.subset else config
+
+    def proxy(self, algorithm: str, most_rows: int) -> Config:
+        proxy = self.on_subset(starting_configs(algorithm, self.dataset.target)[0])
+        return (
+            replace(proxy, rows=most_rows) if self.dataset.splits.train_size > most_rows else proxy
+        )
 
     def seconds(self, config: Config) -> float:
         """The expected time for a configuration on the shared folds."""

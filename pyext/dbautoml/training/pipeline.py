@@ -9,7 +9,7 @@ from dbautoml.training.request import FitRequest
 from dbautoml.training.stages.audit import check_unseen_keys, look_for_leaks
 from dbautoml.training.stages.bagging import bag
 from dbautoml.training.stages.construction import construct_features
-from dbautoml.training.stages.features import select_features
+from dbautoml.training.stages.features import screen_columns, select_features
 from dbautoml.training.stages.floor import start_floor
 from dbautoml.training.stages.reading import open_lab
 from dbautoml.training.stages.rows import sample_rows
@@ -23,14 +23,15 @@ def fit(request: FitRequest, report: Callable[[Progress], None]) -> FitResult:
     reading = read_table(request)
     lab = open_lab(request, reading, report)
     if lab.can_learn:
+        screen_columns(lab)
         start_floor(lab)
         look_for_leaks(lab)
         construct_features(lab)
         select_algorithms(lab)
         check_unseen_keys(lab)
         rows = sample_rows(lab)
-        subset = select_features(lab, rows)
-        tune(lab, rows, subset)
+        select_features(lab, rows)
+        tune(lab, rows)
         bag(lab)
         stack(lab)
     return conclude(lab, reading)

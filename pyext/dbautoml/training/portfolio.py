@@ -36,7 +36,9 @@ def starting_configs(algorithm: str, target: Target) -> list[Config]:
     configs = [proxy.changed(**params) for params in _entries(target).get(algorithm, [{}])]
     if not target.classes and target.metric.name != "rmsle" and is_skewed(target):
         configs = configs if len(configs) > 1 else configs * 2
-        return [each.changed(log_target=at % 2 == 1) for at, each in enumerate(configs)]
+        # Sums of inputs suit a multiplicative target least, so those learners start with the log.
+        first = algorithms.load(algorithm).view == "dense"
+        return [each.changed(log_target=(at + first) % 2 == 1) for at, each in enumerate(configs)]
     return configs
 
 

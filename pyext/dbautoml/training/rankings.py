@@ -95,7 +95,7 @@ def best_columns(dataset: Dataset, fold: Fold, ranker: str, share: float) -> fro
 
 
 def _rank(dataset: Dataset, fold: Fold, ranker: str) -> Floats:
-    signals = choose_signals(dataset.signals, "bins", "rich")
+    signals = [each for each in choose_signals(dataset.signals, "bins", "rich") if each.columns]
     lesson = Lesson(dataset, fold, signals, _ROWS, TargetScale.of(dataset.target, log=False))
     by_signal = _RANKERS[ranker](lesson.bins(lesson.train_rows), lesson.train)
     scores = np.zeros(len(dataset.columns))

@@ -51,7 +51,8 @@ class Serving:
             return False
         if self.splits.holdout:
             # The latest rows are the ones that must not be missing.
-            return self.splits.times is not None or candidate.seconds < 0.1 * self.budget
+            is_cheap = candidate.config.rows is None and candidate.seconds < 0.1 * self.budget
+            return self.splits.times is not None or is_cheap
         too_slow = self.most is not None and candidate.bag.latency > self.most / 2
         return too_slow or candidate.bag.latency * self.per_microsecond >= bagging_gain(candidate)
 

@@ -31,11 +31,9 @@ class Tuner:
         self._suggestion: Suggestion | None = None
 
     @classmethod
-    def starting_from(
-        cls, lab: Lab, best: Candidate, rows: int | None, adapt: Callable[[Config], Config]
-    ) -> "Tuner | None":
+    def starting_from(cls, lab: Lab, best: Candidate, rows: int | None) -> "Tuner | None":
         """At a size that leaves time for many trials."""
-        start = adapt(replace(best.config, effort=min(best.config.effort, 1.0), rows=rows))
+        start = lab.on_subset(replace(best.config, effort=min(best.config.effort, 1.0), rows=rows))
         affordable = lab.clock.budget / _TRIALS_PER_BUDGET
         sized = start if lab.seconds(start) < 1.5 * affordable else lab.shrunk(start, affordable)
         if sized is None:

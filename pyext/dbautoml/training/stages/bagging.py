@@ -47,9 +47,8 @@ def bag(lab: Lab) -> None:
         lab.reserve(_seconds_after_refits(lab, blend))
         refits = _refit(lab, blend)
         folds = "one holdout" if lab.dataset.splits.holdout else f"{len(lab.folds)} folds"
-        stage.decision = (
-            f"{folds}; {repeats} repeats of them; {refits} members refitted on all rows"
-        )
+        counts = {"extra sets of folds": repeats, "members refitted on all rows": refits}
+        stage.decision = "; ".join([folds, *(f"{what}: {n}" for what, n in counts.items() if n)])
 
 
 def _wants_repeat(lab: Lab, candidate: Candidate, blend: Blend) -> bool:

@@ -26,6 +26,8 @@ def _construct(lab: Lab) -> str:
         return "skipped, as the options ask"
     if len(dataset) < _FEWEST_ROWS:
         return "skipped: too few rows to tell an interaction from chance"
+    if lab.subset:
+        return "skipped: among so many columns it would find only chance"
     rows = int(_ROWS_PER_SECOND * seconds * min(1.0, 40 / len(dataset.signals)))
     if rows < _FEWEST_ROWS:
         return "skipped: there is no time for it"
@@ -43,4 +45,4 @@ def _construct(lab: Lab) -> str:
     if not run.result:
         return "found no interaction that matters" if run.error is None else f"failed: {run.error}"
     lab.dataset, lab.interactions = add_interactions(dataset, run.result), run.result
-    return f"added {len(run.result)} combinations of columns"
+    return f"combinations of columns added: {len(run.result)}"

@@ -1,10 +1,10 @@
 """Stage 5: the subset of the columns that does best, by any of five rankings."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from dbautoml.training.candidates import Config
+from dbautoml.training.candidates import Config, Subset
 from dbautoml.training.data.splits import Fold
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
@@ -14,18 +14,13 @@ from dbautoml.training.trials import Outcome, Trial
 
 _FEWEST_COLUMNS = 8
 _MANY_COLUMNS = 50
+_VERY_WIDE = 600
+_SCREENED = 300
+# Every later trial is confined to the subset, so a tie is not enough.
+_CLEAR_GAIN = 0.005
 _GROWTH = 1.2
 # Of two subsets with equal loss the smaller is better: halving the columns is worth this share.
 _THRIFT = 0.002
-
-
-@dataclass(frozen=True)
-class Subset:
-    ranker: str
-    size: int
-
-    def applied_to(self, config: Config, columns: int) -> Config:
-        return config.changed(ranker=self.ranker, keep=round(self.size / columns, 5))
 
 
 def subset_sizes(columns: int) -> list[int]:
@@ -35,11 +30,20 @@ def subset_sizes(columns: int) -> list[int]:
     return sizes
 
 
-def select_features(lab: Lab, rows: int | None) -> Subset | None:
-    """The subset for later trials, or None for all the columns."""
+def screen_columns(lab: Lab) -> None:
+    """Before any model: a very wide table would spend the budget on its noise."""
+    if len(lab.dataset.columns) <= _VERY_WIDE or "features" in lab.options.skip:
+        return
+    with lab.stage("screen") as stage:
+        lab.subset = Subset("information", _SCREENED)
+        _rank(lab, lab.folds, (lab.subset.ranker,), lab.share(0.2))
+        stage.decision = f"the first models see the best {_SCREENED} columns"
+
+
+def select_features(lab: Lab, rows: int | None) -> None:
     with lab.stage("features") as stage:
         subset, stage.decision = _select(lab, rows)
-    return subset
+        lab.subset = subset or lab.subset
 
 
 def _select(lab: Lab, rows: int | None) -> tuple[Subset | None, str]:
@@ -56,13 +60,15 @@ def _select(lab: Lab, rows: int | None) -> tuple[Subset | None, str]:
     if columns <= _MANY_COLUMNS and full > lab.left() / 4:
         return None, "skipped: the time is better spent on the leaders"
     config = lab.costs.shrink(lab.dataset, replace(config, rows=rows), 1, seconds / 6)
-    if config is None or seconds < 0.8 or (config.rows or math.inf) < min(rows or math.inf, 5_000):
+    if config is None or seconds < 0.8 or (config.rows or math.inf) < min(rows or math.inf, 1_000):
         return None, "skipped: there is no time for it"
     _rank(lab, lab.folds[:1], BASIC_RANKERS, seconds)
     search = _Search(lab, config)
     subset = search.run(seconds)
-    if subset is None or not _holds_on_every_fold(lab, subset):
-        return None, f"all {columns} columns: the best of {len(search)} subsets"
+    if subset is None:
+        return None, f"no smaller subset was better, of {len(search) - 1} tried"
+    if not _holds_on_every_fold(lab, subset):
+        return None, f"a subset of {subset.size} columns won on one fold, but not on all"
     return subset, f"{subset.size} of {columns} columns, ranked by {subset.ranker}"
 
 
@@ -133,6 +139,7 @@ def _holds_on_every_fold(lab: Lab, subset: Subset) -> bool:
     rankers = BASIC_RANKERS if subset.ranker == "mean" else (subset.ranker,)
     _rank(lab, lab.folds[1:], rankers, lab.share(0.1))
     config = subset.applied_to(leader.config, len(lab.dataset.columns))
-    run = lab.start_trial(Trial(config, lab.folds, leader.seconds))
+    run = lab.start_trial(Trial(config, lab.folds, 1.5 * leader.seconds))
     lab.pool.wait_for([run])
-    return run.result is not None and run.result.losses[len(lab.folds)] < leader.loss
+    confirmed = run.result and run.result.candidate
+    return confirmed is not None and confirmed.loss < (1 - _CLEAR_GAIN) * leader.loss

@@ -5,7 +5,6 @@ from dataclasses import replace
 from dbautoml.training import algorithms
 from dbautoml.training.assembly import preload_writer
 from dbautoml.training.lab import Lab
-from dbautoml.training.portfolio import starting_configs
 
 _MOST_ROWS = 50_000
 _SHARE = 0.45
@@ -28,9 +27,7 @@ def select_algorithms(lab: Lab) -> None:
         for name, share in sorted(shares.items(), key=lambda pair: -pair[1]):
             lab.pool.wait_for_worker()
             allowance = min(share * per_share, seconds)
-            proxy = starting_configs(name, lab.dataset.target)[0]
-            proxy = replace(proxy, rows=_MOST_ROWS if available > _MOST_ROWS else None)
-            config = lab.shrunk(proxy, allowance)
+            config = lab.shrunk(lab.proxy(name, _MOST_ROWS), allowance)
             if config is None or (config.rows or available) < _LEAST_SHARE_OF_ROWS * most_rows:
                 skipped.append(name)
                 continue
@@ -46,5 +43,7 @@ def select_algorithms(lab: Lab) -> None:
 def _summary(lab: Lab, skipped: list[str]) -> str:
     ranked = sorted(lab.candidates, key=lambda candidate: candidate.loss)
     leaders = list(dict.fromkeys(candidate.config.algorithm for candidate in ranked))[:3]
-    unaffordable = f"; no time for {', '.join(skipped)}" if skipped else ""
-    return f"{', '.join(leaders)} lead{unaffordable}"
+    untried = [name for name in skipped if name not in leaders]
+    return f"best so far: {', '.join(leaders)}" + f"; no time for {', '.join(untried)}" * bool(
+        untried
+    )

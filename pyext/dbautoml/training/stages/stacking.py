@@ -12,7 +12,6 @@ from dbautoml.training.data.signals import SignalMaker
 from dbautoml.training.honesty import cross_fit
 from dbautoml.training.lab import Lab
 from dbautoml.training.losses import row_losses
-from dbautoml.training.portfolio import starting_configs
 from dbautoml.training.trials import Trial
 
 _MOST_LAYERS = 2
@@ -54,8 +53,8 @@ def _objection(lab: Lab) -> str | None:
 def _stackers(lab: Lab) -> list[Config]:
     target = lab.dataset.target
     names = [name for name in lab.algorithms if name in _STACKERS]
-    proxies = [starting_configs(name, target)[0] for name in names]
-    return [each.changed(**_STACKERS[each.algorithm], inputs="rich", keep=1.0) for each in proxies]
+    proxies = [lab.proxy(name, len(target)) for name in names]
+    return [each.changed(**_STACKERS[each.algorithm], inputs="rich") for each in proxies]
 
 
 def stack(lab: Lab) -> None:
@@ -67,7 +66,7 @@ def stack(lab: Lab) -> None:
         layers = 0
         while layers < _MOST_LAYERS and _add_layer(lab):
             layers += 1
-        stage.decision = f"kept {layers} layers" if layers else "dropped: it did not win clearly"
+        stage.decision = f"layers kept: {layers}" if layers else "dropped: it did not win clearly"
 
 
 def _add_layer(lab: Lab) -> bool:

@@ -5,17 +5,14 @@ leader. Returns diminish, so the gain of its next trial is its promise over all 
 """
 
 import math
-from collections.abc import Callable
 
 from dbautoml.training import algorithms
 from dbautoml.training.arms import Arm, Move
 from dbautoml.training.assembly import preload_writer
 from dbautoml.training.blending import Blend, choose_blend
-from dbautoml.training.candidates import Config
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
 from dbautoml.training.stages.bagging import seconds_after_tuning
-from dbautoml.training.stages.features import Subset
 from dbautoml.training.trials import Outcome
 
 # More time will not help once the latter part of it, and this many trials, gained less than this.
@@ -27,24 +24,19 @@ _LEAST_PROMISE = 0.004
 _KEPT_CANDIDATES = 60
 
 
-def tune(lab: Lab, rows: int | None, subset: Subset | None) -> None:
+def tune(lab: Lab, rows: int | None) -> None:
     with lab.stage("tune") as stage:
-        columns = len(lab.dataset.columns)
-
-        def adapt(config: Config) -> Config:
-            return subset.applied_to(config, columns) if subset else config
-
         preload_writer()
         before = len(lab.trials)
-        reason = _Scheduler(lab, rows, adapt).run()
-        stage.decision = f"{len(lab.trials) - before} trials, until {reason}"
+        reason = _Scheduler(lab, rows).run()
+        stage.decision = f"trials: {len(lab.trials) - before}; stopped when {reason}"
 
 
 class _Scheduler:
-    def __init__(self, lab: Lab, rows: int | None, adapt: Callable[[Config], Config]) -> None:
+    def __init__(self, lab: Lab, rows: int | None) -> None:
         self._lab = lab
         names = lab.algorithms
-        self._arms = [Arm(lab, name, rows, adapt) for name in names]
+        self._arms = [Arm(lab, name, rows) for name in names]
         self._blend: Blend | None = None
         self._blended_at = (0.0, 0)
         self._blending_seconds = 0.0
