@@ -77,7 +77,8 @@ def usual_script(url, blob):
     model = onnxruntime.InferenceSession(blob, options)
     with psycopg.connect(url) as reader, psycopg.connect(url) as writer:
         writer.execute(
-            "CREATE TABLE by_script (LIKE customers, prediction text, probability float8, version text)"
+            "CREATE TABLE by_script (LIKE customers, prediction text, "
+            "probability float8, version text)"
         )
         rows = reader.cursor("rows", binary=True).execute("SELECT * FROM customers")
         names = [column.name for column in rows.description]
@@ -119,7 +120,10 @@ def batch(server, database, blob, arguments, rows=200_000):
             "copied", lambda: database.execute("CREATE TABLE copied AS SELECT * FROM risk")
         ),
     }
-    gap = "SELECT max(abs(a.probability - b.probability)) FROM scored a JOIN by_script b USING (row_id)"
+    gap = (
+        "SELECT max(abs(a.probability - b.probability)) "
+        "FROM scored a JOIN by_script b USING (row_id)"
+    )
     assert database.execute(gap).fetchone()[0] < 1e-6
     print_header(f"{rows:,} rows", "Rows a second", "Against the script")
     for name, taken in seconds.items():

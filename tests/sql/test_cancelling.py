@@ -15,7 +15,10 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 
-BIG = "CREATE TABLE big AS SELECT c.tenure + n AS a, c.monthly, (c.id * n) % 7 AS y FROM customers c, generate_series(1, 50) s (n)"
+BIG = (
+    "CREATE TABLE big AS SELECT c.tenure + n AS a, c.monthly, (c.id * n) % 7 AS y "
+    "FROM customers c, generate_series(1, 50) s (n)"
+)
 FIT = "SELECT automl_fit('big', 'y', '10 min')"
 
 

@@ -92,7 +92,8 @@ def test_a_lazy_relation_makes_its_call_exactly_once(duck, tail):
 
 def test_rows_keep_their_order_across_threads(duck):
     duck.run(
-        "CREATE TABLE many AS SELECT range AS n, c.* FROM range(300000), customers c WHERE id = 1 ORDER BY n"
+        "CREATE TABLE many AS SELECT range AS n, c.* "
+        "FROM range(300000), customers c WHERE id = 1 ORDER BY n"
     )
     table = duck.connection.sql("SELECT n, automl_predict('spend', *) FROM many").to_arrow_table()
     assert table["n"].equals(pa.chunked_array([range(300_000)]))
@@ -100,7 +101,8 @@ def test_rows_keep_their_order_across_threads(duck):
 
 def test_a_view_runs_the_model_once_for_each_row(duck, monkeypatch):
     duck.run(
-        "CREATE TABLE many AS SELECT c.* REPLACE (tenure + range AS tenure) FROM customers c, range(500)"
+        "CREATE TABLE many AS SELECT c.* REPLACE (tenure + range AS tenure) "
+        "FROM customers c, range(500)"
     )
     duck.value("SELECT automl_create_view('churn', 'many', 'live')")
     scored, score = [], Scorer.score

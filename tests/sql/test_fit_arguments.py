@@ -56,7 +56,10 @@ def test_rows_that_teach_nothing_are_refused(db, rows, complaint):
 
 
 def test_a_plan_is_valid_options_and_saves_nothing(db):
-    plan = "automl_plan('customers', 'CHURNED', INTERVAL '1 min', options => '{\"exclude\": \"PLAN\"}')"
+    plan = (
+        "automl_plan('customers', 'CHURNED', INTERVAL '1 min', "
+        'options => \'{"exclude": "PLAN"}\')'
+    )
     planned = db.json(f"SELECT {plan}")
     assert planned["task"] == "binary"
     assert "plan" in planned["exclude"]

@@ -93,7 +93,8 @@ def test_labels_come_back_as_they_went_in(db, labels):
     cases = " ".join(f"WHEN {at} THEN {sql}" for at, sql in enumerate(labels))
     kind = f"i % {len(labels)}"
     db.run(
-        f"CREATE TABLE t AS SELECT 'k' || {kind} AS x, i % 7 AS z, CASE {kind} {cases} END AS y FROM {SERIES.format(300)}"
+        f"CREATE TABLE t AS SELECT 'k' || {kind} AS x, i % 7 AS z, CASE {kind} {cases} END AS y "
+        f"FROM {SERIES.format(300)}"
     )
     db.fit("t", "y")
     db.value("SELECT automl_score('t', 't', 'scored', '{\"probabilities\": true}')")
@@ -120,7 +121,8 @@ def test_a_fit_sees_temporary_and_uncommitted_rows_and_joins_the_transaction(db)
 @pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
 def test_a_large_source_is_sampled_from_end_to_end(db, kind):
     db.run(
-        f"CREATE {kind} big AS SELECT i % 7 AS x, CASE WHEN i > 90000 THEN 'late' ELSE 'early' END AS y FROM {SERIES.format(120_000)}"
+        f"CREATE {kind} big AS SELECT i % 7 AS x, "
+        f"CASE WHEN i > 90000 THEN 'late' ELSE 'early' END AS y FROM {SERIES.format(120_000)}"
     )
     db.fit("big", "y", memory="410 MB")
     total, used = db.rows(
