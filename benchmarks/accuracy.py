@@ -98,7 +98,8 @@ def run_ours(system, table, output, extra_options):
         rows = [as_record(value) for (value,) in scored.fetchall()]
         version = [table.name, int(model.rpartition("@")[2])]
         reported = con.execute(
-            "SELECT score, score_low, score_high FROM automl.models WHERE name = $1 AND version = $2",
+            "SELECT score, score_low, score_high FROM automl.models "
+            "WHERE name = $1 AND version = $2",
             version,
         ).fetchone()
         (blob,) = con.execute("SELECT automl_export($1)", [model]).fetchone()

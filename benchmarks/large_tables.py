@@ -1,4 +1,4 @@
-"""Time and peak memory of a fit on a very long table and on a very wide one, in DuckDB. Linux only."""
+"""Time and peak memory of a fit on a very long table or a very wide one. Linux only."""
 
 import argparse
 import json

@@ -71,12 +71,15 @@ CONFIGS = [
 ]
 
 
+def run_pool(table):
+    with threadpool_limits(1):
+        return [proxy_run(table, config) for config, _ in CONFIGS]
+
+
 class Results:
     """One table's runs of the whole pool."""
 
-    def __init__(self, table):
-        with threadpool_limits(1):
-            runs = [proxy_run(table, config) for config, _ in CONFIGS]
+    def __init__(self, table, runs):
         dataset = prepared(table)
         self.target = dataset.target.take(dataset.splits.validated)
         self.classifies = bool(self.target.classes)
@@ -145,8 +148,9 @@ def judge(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+")
+    tables = read_tables(parser.parse_args().folders)
     with ProcessPoolExecutor() as pool:
-        results = list(pool.map(Results, read_tables(parser.parse_args().folders)))
+        results = list(map(Results, tables, pool.map(run_pool, tables)))
     portfolio = {
         table_kind(0 if small else SMALL_TABLE, classifies): as_entries(
             learn(results, small, classifies, LENGTH)

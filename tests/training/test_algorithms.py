@@ -1,6 +1,10 @@
 """Every algorithm's export, in stock onnxruntime and compiled, against its library's own output."""
 
+import re
+import sys
 from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
@@ -119,3 +123,25 @@ def test_the_parity_check_names_the_member_that_disagrees(dataset_of):
     good, bad = (alone(dataset, random_config(n, 0)).members[0] for n in ("linear", "lightgbm"))
     bad = replace(bad, name="bad", bag=replace(bad.bag, probe=bad.bag.probe + 0.05))
     assert export(dataset, Blend((good, bad), np.full(2, 0.5), 0.0)) == Disagreement(("bad",))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_algorithm_in_the_manual_works(dataset_of, monkeypatch, task):
+    page = (Path(__file__).parents[2] / "docs" / "fit.md").read_text()
+    module = ModuleType("ridge")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], vars(module))
+    monkeypatch.setitem(sys.modules, f"{algorithms.__name__}.ridge", module)
+    dataset = dataset_of(awkward_table(0, task), task=task, folds=2)
+    blend = alone(dataset, Config("ridge", module.ALGORITHM.proxy))
+    assert blend.loss < baseline(dataset).loss
+    assert not isinstance(export(dataset, blend), Disagreement)
+
+
+@pytest.mark.parametrize("name", ["linear", "network", "lightgbm"])
+def test_a_model_of_the_logarithm_does_not_explode_past_the_data(dataset_of, name):
+    x = np.random.default_rng(0).normal(size=500)
+    dataset = dataset_of({"x": x, "y": np.exp(x)}, folds=2)
+    proxy = Config(name, algorithms.load(name).proxy, effort=0.3)
+    config = proxy.changed(log_target=True, scaling="standard", linear_start=True)
+    blob = write_blob(assemble(dataset, alone(dataset, config))[0])
+    assert run_stock(blob, pa.table({"x": [20.0]})).values[0, 0] < 2 * np.exp(x.max())

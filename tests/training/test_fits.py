@@ -59,7 +59,8 @@ def test_the_reported_score_holds_on_new_rows(fitted):
 def test_every_stage_and_ensemble_is_on_record(fitted):
     result = fitted[1]
     assert [stage.stage for stage in result.stages] == [
-        "read", "floor", "construct", "select", "rows", "features", "tune", "bag", "stack", "export",
+        "read", "floor", "construct", "select", "rows", "features", "tune", "bag", "stack",
+        "export",
     ]  # fmt: skip
     entries = {entry.model: entry for entry in result.leaderboard}
     assert {"served", "all_models", "best_of_family", "baseline"} < set(entries)

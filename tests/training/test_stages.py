@@ -41,7 +41,9 @@ def test_row_sampling_goes_on_for_a_hard_one(quick_fit):
 def test_feature_selection_drops_planted_noise(quick_fit):
     x, columns = numbers(1_000, 40)
     y = x[3] + x[17] ** 2 - np.abs(x[29]) * 2
-    result = quick_fit(columns | {"y": y}, seconds=200, algorithms=("knn",), skip=("tune", "stacking"))
+    result = quick_fit(
+        columns | {"y": y}, seconds=200, algorithms=("knn",), skip=("tune", "stacking")
+    )
     used = {feature.feature for feature in result.features if feature.used}
     assert {"x3", "x17", "x29"} <= used
     assert len(used) <= 6

@@ -18,8 +18,6 @@ View = Literal["bins", "dense"]
 INPUTS = ("plain", "encoded", "rich")
 SCALINGS = ("standard", "robust", "log")
 
-# Standard scores are cut off here, so that one absurd value cannot decide a prediction.
-_HARD_LIMIT = 30.0
 _SOFTNESS = 1 / 9
 _MOST_RAMPS = 500
 
@@ -50,6 +48,8 @@ class Scaling:
     ramps: int = 0
     # A category's commonest levels each get an entry.
     levels: int = 24
+    # Standard scores are cut off here, so that one absurd value cannot decide a prediction.
+    limit: float = 30.0
 
 
 class _Entry(NamedTuple):
@@ -65,7 +65,7 @@ def dense_inputs(signals: Sequence[Signal], scaling: Scaling) -> Dense:
     numbers = [signal for signal in signals if signal.role != "code"]
     bendable = sum(signal.role == "number" for signal in numbers)
     ramps = min(scaling.ramps, _MOST_RAMPS // max(bendable, 1))
-    entries = [entry for signal in numbers for entry in _entries(signal, scaling.kind, ramps)]
+    entries = [entry for signal in numbers for entry in _entries(signal, scaling, ramps)]
     feature, center, scale, limit, softness, missing = np.array(entries).reshape(-1, 6).T.copy()
     embeddings = tuple(
         Embedding(signal.feature, _one_hot(signal.levels, scaling.levels))
@@ -76,12 +76,12 @@ def dense_inputs(signals: Sequence[Signal], scaling: Scaling) -> Dense:
     return Dense(numbered, center, scale, -limit, limit, softness, missing, embeddings)
 
 
-def _entries(signal: Signal, kind: str, ramps: int) -> Iterator[_Entry]:
-    scaled = (signal.tamed or signal) if kind == "log" else signal
+def _entries(signal: Signal, scaling: Scaling, ramps: int) -> Iterator[_Entry]:
+    scaled = (signal.tamed or signal) if scaling.kind == "log" else signal
     summary = scaled.summary
     low, median, high = summary.quantiles[[5, 16, 27]]
-    if kind == "standard" or signal.role == "stack":
-        yield _Entry(scaled.feature, summary.mean, 1 / summary.deviation, _HARD_LIMIT)
+    if scaling.kind == "standard" or signal.role == "stack":
+        yield _Entry(scaled.feature, summary.mean, 1 / summary.deviation, scaling.limit)
     else:
         spread = max((high - low) / 2, summary.deviation / 3) if high > low else summary.deviation
         yield _Entry(scaled.feature, median, 1 / spread, 1e6, _SOFTNESS)

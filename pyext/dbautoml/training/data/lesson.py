@@ -20,6 +20,8 @@ from dbautoml.training.losses import TargetScale, mean_loss
 Matrix = NDArray[np.float32]
 
 _CHUNK_CELLS = 1 << 18
+# For a log target a line is an exponential, which must not be followed far past the data.
+_LIMIT_UNDER_EXPONENT = 3.0
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ class Lesson:
         return matrix
 
     def design(self, scaling: Scaling) -> Design:
+        if self.scale.shift is not None:
+            scaling = replace(scaling, limit=_LIMIT_UNDER_EXPONENT)
         recipe = dense_inputs(self.signals, scaling)
         values = {signal.feature: self._as_seen(signal).values for signal in self.signals}
         values |= {s.tamed.feature: s.tamed.values for s in self.signals if s.tamed}
