@@ -11,7 +11,7 @@ from dbautoml.engines.statements.tokens import statements
 DOCS = Path(__file__).parents[2] / "docs"
 ONLY_FOR = {"postgres.md": "postgres", "duckdb.md": "duckdb"}
 PAGES = ["reference.md", "scoring.md", "catalog.md", "bi-tools.md", *ONLY_FOR]
-PAGES += ["evaluation.md", "explanations.md", "monitoring.md", "report.md"]
+PAGES += ["fit.md", "evaluation.md", "explanations.md", "monitoring.md", "report.md"]
 
 
 def test_the_reference_is_up_to_date():
