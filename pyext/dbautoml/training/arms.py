@@ -67,7 +67,7 @@ class Arm:
         return self._from_portfolio(best) or self._tune(best) or growth
 
     def _was_cut(self) -> bool:
-        """A proxy that fell far behind rules out a minor algorithm. A major one gets another try."""
+        """A proxy that fell far behind rules out a minor algorithm, but not yet a major one."""
         cuts = sum(t.algorithm == self.name and t.state == "stopped" for t in self._lab.trials)
         return cuts >= algorithms.load(self.name).share / 4
 
