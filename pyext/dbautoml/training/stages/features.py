@@ -141,5 +141,5 @@ def _holds_on_every_fold(lab: Lab, subset: Subset) -> bool:
     config = subset.applied_to(leader.config, len(lab.dataset.columns))
     run = lab.start_trial(Trial(config, lab.folds, 1.5 * leader.seconds))
     lab.pool.wait_for([run])
-    confirmed = run.result and run.result.candidate
+    confirmed = run.result.candidate if run.result else None
     return confirmed is not None and confirmed.loss < (1 - _CLEAR_GAIN) * leader.loss

@@ -1,5 +1,6 @@
 """Stage 7, second part: layers that read the members' outputs beside the original features."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +34,7 @@ def stacking_seconds(lab: Lab) -> float:
 
 
 def _seconds_needed(lab: Lab) -> float:
-    return 0.6 + 6e-5 * len(lab.dataset) * lab.dataset.target.width**0.5
+    return 0.6 + 6e-5 * len(lab.dataset) * math.sqrt(lab.dataset.target.width)
 
 
 def _objection(lab: Lab) -> str | None:
