@@ -77,3 +77,11 @@ def test_a_sampled_source_is_replayed_from_a_copy(duck):
     assert duck.value("SELECT automl_replay('big', 'backup')") == "big@2"
     before, after = (predictions(duck, f"big@{n}", "automl_predict") for n in (1, 2))
     assert after == pytest.approx(before, abs=1e-9)
+
+
+def test_a_source_that_was_too_slow_to_count_is_replayed(duck, monkeypatch):
+    monkeypatch.setattr("dbautoml.workflows.reading._COUNTING", 0)
+    duck.run("CREATE TABLE big AS SELECT n % 97 AS x, n % 89 / 2 AS y FROM range(140000) t(n)")
+    duck.fit("big", "y", memory="1 MB")
+    assert duck.value("SELECT source_rows FROM automl.models WHERE name = 'big'") < 140_000
+    assert duck.value("SELECT automl_replay('big')") == "big@2"

@@ -32,8 +32,9 @@ def read_for_training(
     session: Session, source: Source, target: SourceColumn, options: FitOptions, seconds: float
 ) -> TrainingRows:
     columns = _columns_to_read(source, target, options)
-    total = session.count(source, time.monotonic() + _COUNTING * max(seconds, 2))
-    counted = time.monotonic() < time.monotonic() + _COUNTING * max(seconds, 2)
+    count_by = time.monotonic() + _COUNTING * max(seconds, 2)
+    total = session.count(source, count_by)
+    counted = time.monotonic() < count_by
     cap = row_cap(len(columns), seconds, options.memory)
     scan = Scan(columns, labels=target, share=min(1, cap / max(total, 1)), seed=options.seed)
     batches, complete = _read(session, source, scan, seconds, most=2 * cap)
