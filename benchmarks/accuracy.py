@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,8 @@ from tables import CACHE, Table, read_tables
 import dbautoml
 from dbautoml.engines.postgres.throwaway import throwaway_server
 from dbautoml.metrics import DEFAULT_METRICS, METRICS, Outcomes
+from dbautoml.scoring.blob import read_manifest
+from dbautoml.scoring.intervals import half_width
 from dbautoml.training import algorithms
 
 VARIANTS = {
@@ -73,39 +76,42 @@ def postgres_url():
     return SERVERS.enter_context(throwaway_server()).url()
 
 
-def load(con, name, parquet, is_postgres):
-    if is_postgres:
+def load(con, name, rows, is_postgres):
+    with NamedTemporaryFile(suffix=".parquet") as file:
+        pq.write_table(rows, file.name)
         con.execute(f"DROP TABLE IF EXISTS {name}")
-        load_into_postgres(con, name, parquet)
-    else:
-        con.execute(f"CREATE TABLE {name} AS FROM read_parquet($1)", [str(parquet)])
+        if is_postgres:
+            load_into_postgres(con, name, file.name)
+        else:
+            con.execute(f"CREATE TABLE {name} AS FROM read_parquet($1)", [file.name])
+
+
+def predict(con, model, table, is_postgres):
+    test = pq.read_table(table.folder / "test.parquet").drop_columns(table.target)
+    # Postgres does not keep rows in the order that they were loaded.
+    load(con, "test", test.append_column("row_number", pa.array(range(len(test)))), is_postgres)
+    function = "automl_predict" if table.task == "regression" else "automl_probabilities"
+    scored = con.execute(f"SELECT {function}($1, *) FROM test ORDER BY row_number", [model])
+    return pa.Table.from_pylist([as_record(value) for (value,) in scored.fetchall()])
 
 
 def run_ours(system, table, output, extra_options):
     variant = system.name.partition(":")[2]
     options = {"task": table.task, **VARIANTS[variant], **extra_options}
-    with dbautoml.connect(postgres_url() if variant == "postgres" else ":memory:") as con:
-        for name in ("train", "test"):
-            load(con, name, table.folder / f"{name}.parquet", variant == "postgres")
+    is_postgres = variant == "postgres"
+    with dbautoml.connect(postgres_url() if is_postgres else ":memory:") as con:
+        load(con, "train", pq.read_table(table.folder / "train.parquet"), is_postgres)
         started = time.perf_counter()
         arguments = [table.target, f"{system.seconds} s", table.name, json.dumps(options)]
         (model,) = con.execute("SELECT automl_fit('train', $1, $2, $3, $4)", arguments).fetchone()
         fit_seconds = time.perf_counter() - started
-
-        function = "automl_predict" if table.task == "regression" else "automl_probabilities"
-        order = "ctid" if variant == "postgres" else "rowid"
-        scored = con.execute(f"SELECT {function}($1, *) FROM test ORDER BY {order}", [model])
-        rows = [as_record(value) for (value,) in scored.fetchall()]
-        version = [table.name, int(model.rpartition("@")[2])]
-        reported = con.execute(
-            "SELECT score, score_low, score_high FROM automl.models "
-            "WHERE name = $1 AND version = $2",
-            version,
-        ).fetchone()
+        predictions = predict(con, model, table, is_postgres)
+        scores = "SELECT score, score_low, score_high FROM automl.models WHERE name = $1 AND active"
+        reported = con.execute(scores, [table.name]).fetchone()
         (blob,) = con.execute("SELECT automl_export($1)", [model]).fetchone()
     output.mkdir(parents=True, exist_ok=True)
     (output / "model.onnx").write_bytes(blob)
-    pq.write_table(pa.Table.from_pylist(rows), output / "predictions.parquet")
+    pq.write_table(predictions, output / "predictions.parquet")
     (output / "run.json").write_text(json.dumps({"fit_seconds": fit_seconds, "reported": reported}))
 
 
@@ -132,6 +138,9 @@ def measure(table, output):
         actual = [predictions.column_names.index(label) for label in labels]
     metric = METRICS[DEFAULT_METRICS[table.task]]
     score = metric.measure(Outcomes(np.array(actual), values))
+    if table.task == "regression" and (blob := output / "model.onnx").exists():
+        width = half_width(read_manifest(blob.read_bytes()), 0.9)
+        run["covered"] = np.mean(np.abs(values[:, 0] - np.array(actual)) <= width)
     return run | {"score": score, "loss": 1 - score if metric.higher_is_better else score}
 
 

@@ -44,6 +44,9 @@ def print_table(tables, results):
     for system, runs in results.items():
         if any("reported" in run for run in runs.values()):
             print(f"\n{system}: {honesty(runs)}", end="")
+        for table, run in runs.items():
+            if "covered" in run:
+                print(f"; 90% intervals cover {run['covered']:.1%} of {table.name}", end="")
     print()
 
 
