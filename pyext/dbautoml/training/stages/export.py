@@ -1,5 +1,6 @@
 """Stage 8: one ONNX graph, checked against the native models."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -28,6 +29,7 @@ class Exporter:
         lab.reserve(0.0)
         self._lab, self._price = lab, lab.serving.final_price()
         self._allowed = list(lab.finalists)
+        self._dropped: set[str] = set()
         self._start(given)
 
     def finish(self) -> tuple[Blend, Export]:
@@ -58,30 +60,29 @@ class Exporter:
         return (result.latency or 0) <= (self._lab.options.max_latency_us or np.inf)
 
     def _learn_from(self, run: Run[Export | Disagreement]) -> None:
+        """The next attempt may use any candidate that has not been ruled out."""
         lab, result, members = self._lab, run.result, self.blend.members
         if isinstance(result, Export):
             ratio = (lab.options.max_latency_us or 0) / (result.latency or 1)
             estimated = sum(member.bag.latency for member in members)
             self._price = replace(self._price, most=0.8 * ratio * estimated)
-            self._allowed = list(lab.candidates)
-            return
-        if isinstance(result, Disagreement):
-            dropped, cause = set(result.members), "its export did not match its own predictions"
+        elif isinstance(result, Disagreement):
+            self._drop(result.members, "its export did not match its own predictions")
         elif run.future.cancelled():
-            quick = _QUICK_NODES / len(members)
-            dropped = {each.name for each in self._allowed if each.bag.nodes > quick}
-            cause = "there was no time to export it"
-            self._allowed += [each for each in lab.candidates if each.bag.nodes <= quick]
+            large = [each.name for each in lab.candidates if each.bag.nodes > _QUICK_NODES / 3]
+            self._drop(large, "there was no time to export it")
         else:
-            dropped, cause = {member.name for member in members}, f"its export failed: {run.error}"
-            self._allowed = list(lab.candidates)
-        dropped -= {BASELINE}
+            self._drop([member.name for member in members], f"its export failed: {run.error}")
         self._allowed = [
             each
-            for each in dict.fromkeys(self._allowed)
-            if dropped.isdisjoint(member.name for member in (each, *each.bases))
+            for each in lab.candidates
+            if self._dropped.isdisjoint(member.name for member in (each, *each.bases))
         ]
-        lab.findings += [
-            Finding("dropped_member", "note", None, f"{name} was left out, because {cause}.")
-            for name in sorted(dropped)
+
+    def _drop(self, names: Sequence[str], cause: str) -> None:
+        self._dropped |= set(names) - {BASELINE}
+        self._lab.findings += [
+            Finding("dropped_member", "note", None, f"{member.name} was left out, because {cause}.")
+            for member in self.blend.members
+            if member.name in self._dropped
         ]
