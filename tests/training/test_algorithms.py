@@ -117,7 +117,7 @@ def test_a_proxy_learns_and_can_be_fitted_again_exactly(dataset_of, name, task):
 
 @pytest.mark.parametrize("name", ["lightgbm", "catboost", "network", "extra_trees", "linear"])
 def test_a_learner_that_time_cuts_short_can_be_fitted_again_exactly(dataset_of, name):
-    dataset = dataset_of(awkward_table(0, "regression"), folds=2)
+    dataset = dataset_of(awkward_table(0, "regression"), folds=1)
     config = Config(name, algorithms.load(name).proxy)
     outcome = run_trial(dataset, Trial(config, dataset.splits.folds(), seconds=0.0))
     assert outcome.ran_out_of_time

@@ -18,6 +18,10 @@ _PARTS = 4
 _FEWEST_ROWS = 8
 _BOOTSTRAP_ROWS = 15_000
 _Z_95 = 1.96
+# With nothing to learn, a cross-validated score varies this much more than one of fixed
+# predictions: folds train on each other's rows, so a chance pattern counts twice, and the search
+# finds the luckiest one.
+_CHANCE_SPREAD = 1.8
 _PERMUTATIONS = 200
 _SMALL_TABLE = 2_000
 _HELD_OUT_ROWS = 10_000
@@ -80,10 +84,11 @@ def judge(target: Target, groups: Rows, model: Outcomes) -> Verdict:
     weights = target.weight[rows]
     error = shrink * standard_error(own, weights, groups[rows])
     gap_error = shrink * standard_error(lambda w: own(w) - other(w), weights, groups[rows], 40)
-    low, high = np.clip([value - _Z_95 * error, value + _Z_95 * error], *metric.bounds)
-    score = Score(metric.name, value, float(low), float(high), finite(base))
     p_value = _permutation_test(target, model, value) if len(target) <= _SMALL_TABLE else None
-    beats = sign * (value - base) > _Z_95 * gap_error and (p_value or 0) < 0.025
+    beats = sign * (value - base) > _Z_95 * _CHANCE_SPREAD * gap_error and (p_value or 0) < 0.025
+    margin = _Z_95 * error * (1 if beats else _CHANCE_SPREAD)
+    low, high = np.clip([value - margin, value + margin], *metric.bounds)
+    score = Score(metric.name, value, float(low), float(high), finite(base))
     return Verdict(score, bool(beats), p_value)
 
 
@@ -106,9 +111,10 @@ def _take(outcomes: Outcomes, rows: Rows) -> Outcomes:
 
 def _permutation_test(target: Target, model: Outcomes, value: float) -> float:
     generator, sign = np.random.default_rng(0), 1 if target.metric.higher_is_better else -1
-    as_good = 0
-    for _ in range(_PERMUTATIONS):
+    by_chance = np.empty(_PERMUTATIONS)
+    for draw in range(_PERMUTATIONS):
         order = generator.permutation(len(target))
         shuffled = Outcomes(model.actual[order], model.values, model.predicted)
-        as_good += sign * (target.metric.measure(shuffled, target.weight[order]) - value) >= 0
-    return (as_good + 1) / (_PERMUTATIONS + 1)
+        by_chance[draw] = target.metric.measure(shuffled, target.weight[order])
+    widened = by_chance.mean() + _CHANCE_SPREAD * (by_chance - by_chance.mean())
+    return float(((sign * (widened - value) >= 0).sum() + 1) / (_PERMUTATIONS + 1))
