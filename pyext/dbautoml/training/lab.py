@@ -20,7 +20,7 @@ from dbautoml.training.data.target import Target
 from dbautoml.training.decisions import describe
 from dbautoml.training.executor import ForkExecutor
 from dbautoml.training.interactions import Interaction
-from dbautoml.training.limits import default_memory, default_threads
+from dbautoml.training.limits import default_memory, worker_count
 from dbautoml.training.losses import mean_loss
 from dbautoml.training.pool import Pool, Run
 from dbautoml.training.portfolio import allowed_algorithms, starting_configs
@@ -76,7 +76,7 @@ class Lab:
         cls, dataset: Dataset, request: FitRequest, report: Callable[[Progress], None]
     ) -> "Lab":
         options, clock = request.options, Clock(request.started, request.deadline)
-        workers = options.threads or default_threads()
+        workers = worker_count(options.threads)
         # About half of the cap is the shared data and the candidates.
         memory = max((options.memory or default_memory()) // (2 * workers), _LEAST_TRIAL_MEMORY)
         executor = ForkExecutor(memory, lifetime=clock.budget + 60)

@@ -15,10 +15,15 @@ _CELLS_PER_SECOND = 250_000
 _FEWEST_ROWS = 500
 
 
-def default_threads() -> int:
+def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def worker_count(threads: int | None) -> int:
+    """More trials than cores would be no quicker, and could starve the database."""
+    return min(threads or _cores(), _cores())
 
 
 def default_memory() -> int:

@@ -17,7 +17,7 @@ from dbautoml.training.data.dataset import PROBE_ROWS, Dataset
 from dbautoml.training.data.signals import SignalMaker
 from dbautoml.training.data.splits import Splits, as_codes, group_copies
 from dbautoml.training.data.target import Rows, Target, read_target
-from dbautoml.training.limits import default_threads
+from dbautoml.training.limits import worker_count
 from dbautoml.training.request import FitRequest
 
 _FEWEST_FOR_HOLDOUT = 8_000
@@ -95,7 +95,7 @@ def _split(
     else:
         groups = _read_groups(table, options.group)
     times = None if options.time is None else _read_times(table, options.time)
-    core_seconds = (request.deadline - request.started) * (options.threads or default_threads())
+    core_seconds = (request.deadline - request.started) * worker_count(options.threads)
     count, holdout = _choose_folds(target, len(values), core_seconds)
     if options.folds is not None:
         count, holdout = (count, True) if options.folds == 1 else (options.folds, False)
