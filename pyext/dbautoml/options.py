@@ -21,6 +21,7 @@ from dbautoml.manifest import ColumnKind, Task
 from dbautoml.session import Source
 
 Search = Literal["hypergd", "random", "bayesian", "evolutionary"]
+TextTier = Literal["ngrams", "embed", "finetune"]
 Stage = Literal["select", "rows", "features", "tune", "bagging", "stacking"]
 
 
@@ -45,6 +46,9 @@ class FitOptions:
     threads: int | None = None
     memory: int | None = None  # bytes
     promote: bool = True
+    scheduler: str | None = None  # the address of a Dask scheduler
+    text: TextTier = "ngrams"  # the heaviest tier allowed
+    encoder: str | None = None  # a Hugging Face name, or a folder
 
 
 def parse_options(text: str, source: Source) -> FitOptions:
@@ -76,6 +80,9 @@ def parse_options(text: str, source: Source) -> FitOptions:
         "threads": whole_number(1, 4096),
         "memory": size,
         "promote": boolean,
+        "scheduler": text_value,
+        "text": one_of(TextTier),
+        "encoder": text_value,
         # automl_plan explains its choices here, so that a plan can be passed back as it is.
         "about": lambda value: None,
     }

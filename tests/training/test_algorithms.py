@@ -26,6 +26,7 @@ from dbautoml.training.clock import Clock
 from dbautoml.training.interactions import Interaction, add_interactions
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Pool
+from dbautoml.training.request import Link
 from dbautoml.training.search.space import Range
 from dbautoml.training.stages.export import Exporter
 from dbautoml.training.trials import Trial, run_again, run_trial
@@ -131,7 +132,7 @@ def test_a_member_that_disagrees_is_dropped_and_recorded(dataset_of):
     bad = replace(bad, name="bad", bag=replace(bad.bag, probe=bad.bag.probe + 0.05))
     with ThreadPoolExecutor(1) as executor:
         clock = Clock(time.monotonic(), time.monotonic() + 600)
-        lab = Lab(dataset, FitOptions(), clock, Pool(executor, 1), lambda progress: None)
+        lab = Lab(dataset, FitOptions(), clock, Pool(executor, 1), Link(lambda progress: None))
         lab.candidates += [good, bad]
         blend, _ = Exporter(lab, Blend((good, bad), np.full(2, 0.5), 0.0)).finish()
     assert good in blend.members

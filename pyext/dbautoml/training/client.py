@@ -18,10 +18,13 @@ from dbautoml.metrics import find_metric
 from dbautoml.options import FitOptions
 from dbautoml.records import FitResult, Progress
 from dbautoml.training import algorithms
-from dbautoml.training.request import FitRequest, Order, send_order
+from dbautoml.training.request import FitRequest, Journal, Order, Timed, send_order
 
 Answer = TypeVar("Answer")
+Report = Callable[[Progress], None]
+Poll = Callable[[], None]
 
+_ORDERS = "dbautoml.training.orders"
 _POLL_SECONDS = 0.05
 # The process keeps its own deadline; this only ends one that has stopped working altogether.
 _PATIENCE_SECONDS = 60
@@ -51,16 +54,21 @@ def check_options(options: FitOptions) -> None:
 class Trainer:
     """One training process, for one order. It starts on entry, to load while rows are read."""
 
-    def __init__(self, python: str = sys.executable) -> None:
-        self._python = python
+    def __init__(
+        self, python: str = sys.executable, polite: bool = False, preload: str = _ORDERS
+    ) -> None:
+        """A polite process gives way to the database. `preload` is the module to load early."""
+        manner = "polite" if polite else "eager"
+        # -P: a file in the working directory must not stand in for a library.
+        self._command = [python, "-P", "-m", "dbautoml.training.process", manner, preload]
 
     def __enter__(self) -> Self:
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()
         with theirs:
-            # -P: a file in the working directory must not stand in for a library.
             self._process = subprocess.Popen(
-                [self._python, "-P", "-m", "dbautoml.training.process", str(theirs.fileno())],
+                [*self._command, str(theirs.fileno())],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
@@ -70,6 +78,7 @@ class Trainer:
             )
         self._channel = Connection(ours.detach())
         self._sender: threading.Thread | None = None
+        self._stopping = False
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -82,44 +91,39 @@ class Trainer:
         self._log.close()
 
     def fit(
-        self, request: FitRequest, report: Callable[[Progress], None], poll: Callable[[], None]
+        self, request: FitRequest, report: Report, poll: Poll, journal: Journal | None = None
     ) -> FitResult:
-        """Fit a model. `poll` is called many times a second; raise from it to cancel."""
-        return self._carry_out(Order("fit", request), FitResult, report, poll)
+        return self.call(f"{_ORDERS}.fit", request, FitResult, report, poll, journal)
 
-    def plan(self, request: FitRequest, poll: Callable[[], None]) -> dict[str, Any]:
+    def plan(self, request: FitRequest, poll: Poll) -> dict[str, Any]:
         """The options that `fit` would settle on."""
-        return self._carry_out(Order("plan", request), dict, lambda progress: None, poll)
+        return self.call(f"{_ORDERS}.plan", request, dict, lambda progress: None, poll)
 
-    def distil(
-        self,
-        blob: bytes,
-        request: FitRequest,
-        report: Callable[[Progress], None],
-        poll: Callable[[], None],
-    ) -> FitResult:
+    def distil(self, blob: bytes, request: FitRequest, report: Report, poll: Poll) -> FitResult:
         """Fit a model small enough for SQL that imitates `blob` on the request's rows."""
-        return self._carry_out(Order("distil", request, blob), FitResult, report, poll)
+        return self.call(f"{_ORDERS}.distil", request, FitResult, report, poll, None, blob)
 
-    def replay(
-        self,
-        recipe: str,
-        request: FitRequest,
-        report: Callable[[Progress], None],
-        poll: Callable[[], None],
-    ) -> FitResult:
+    def replay(self, recipe: str, request: FitRequest, report: Report, poll: Poll) -> FitResult:
         """Repeat a fit's decisions on the same rows. The deadline only bounds a hang."""
-        return self._carry_out(Order("replay", request, recipe=recipe), FitResult, report, poll)
+        return self.call(f"{_ORDERS}.replay", request, FitResult, report, poll, None, recipe)
 
-    def _carry_out(
+    def call(
         self,
-        order: Order,
+        function: str,
+        request: Timed,
         kind: type[Answer],
-        report: Callable[[Progress], None],
-        poll: Callable[[], None],
+        report: Report,
+        poll: Poll,
+        journal: Journal | None = None,
+        *arguments: object,
     ) -> Answer:
-        self._send_in_background(order)
-        give_up = max(order.request.deadline, time.monotonic()) + _PATIENCE_SECONDS
+        """Has the process run `function(request, link, *arguments)`.
+
+        `poll` is called many times a second. Raise from it to cancel, or call `stop`.
+        """
+        saved = None if journal is None else list(journal.saved)
+        self._send_in_background(Order(function, request, arguments, saved))
+        give_up = max(request.deadline, time.monotonic()) + _PATIENCE_SECONDS
         while time.monotonic() < give_up:
             poll()
             message = self._receive()
@@ -129,7 +133,16 @@ class Trainer:
                 raise message
             if isinstance(message, Progress):
                 report(message)
+            elif journal and isinstance(message, bytes):
+                journal.save(message)
         raise FitFailed("The training process stopped answering")
+
+    def stop(self) -> None:
+        """Has the process conclude now, with the best result so far."""
+        if self._process.stdin and not self._stopping:
+            self._stopping = True
+            with suppress(BrokenPipeError):  # `_receive` reports the process's death
+                self._process.stdin.write(b"!")
 
     def _send_in_background(self, order: Order) -> None:
         """Sending blocks until the process has loaded, and a cancel must not wait for that."""

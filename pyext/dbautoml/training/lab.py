@@ -24,7 +24,7 @@ from dbautoml.training.limits import default_memory, worker_count
 from dbautoml.training.losses import mean_loss
 from dbautoml.training.pool import Pool, Run
 from dbautoml.training.portfolio import allowed_algorithms, starting_configs
-from dbautoml.training.request import FitRequest
+from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.serving import Serving
 from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
 
@@ -51,7 +51,7 @@ class Lab:
         options: FitOptions,
         clock: Clock,
         pool: Pool,
-        report: Callable[[Progress], None],
+        link: Link,
     ) -> None:
         self.dataset, self.options, self.clock, self.pool = dataset, options, clock, pool
         self.algorithms = allowed_algorithms(options, dataset.target)
@@ -68,19 +68,17 @@ class Lab:
         self.findings: list[Finding] = []
         # Seconds at the end of the budget that belong to later stages.
         self.reserved = self.serving.export_seconds((), len(dataset.columns)) + 0.05 * clock.budget
-        self._report = report
+        self._link = link
         self._stage = "read"
 
     @classmethod
-    def open(
-        cls, dataset: Dataset, request: FitRequest, report: Callable[[Progress], None]
-    ) -> "Lab":
+    def open(cls, dataset: Dataset, request: FitRequest, link: Link) -> "Lab":
         options, clock = request.options, Clock(request.started, request.deadline)
         workers = worker_count(options.threads)
         # About half of the cap is the shared data and the candidates.
         memory = max((options.memory or default_memory()) // (2 * workers), _LEAST_TRIAL_MEMORY)
         executor = ForkExecutor(memory, lifetime=clock.budget + 60)
-        return cls(dataset, options, clock, Pool(executor, workers), report)
+        return cls(dataset, options, clock, Pool(executor, workers), link)
 
     @property
     def can_learn(self) -> bool:
@@ -101,7 +99,7 @@ class Lab:
         return min(self.candidates, key=lambda candidate: candidate.loss)
 
     def left(self) -> float:
-        return self.clock.left() - self.reserved
+        return 0.0 if self._link.stopping.is_set() else self.clock.left() - self.reserved
 
     def share(self, fraction: float) -> float:
         """A fraction of the budget, in seconds, if so much is left."""
@@ -152,7 +150,7 @@ class Lab:
 
     def say(self, message: str) -> None:
         fraction = min(self.clock.elapsed() / self.clock.budget, 1.0)
-        self._report(Progress(self._stage, message, fraction))
+        self._link.report(Progress(self._stage, message, fraction))
 
     def start(
         self,
@@ -169,7 +167,7 @@ class Lab:
             if when_over:
                 when_over(run)
 
-        return self.pool.start(call, min(seconds, self.left()), over)
+        return self.pool.start(call, min(seconds, self.left()), over, self._link.stopping)
 
     def start_trial(
         self, trial: Trial, when_over: Callable[[Run[Outcome]], None] | None = None
@@ -189,7 +187,7 @@ class Lab:
                 when_over(run)
 
         kill = min(_KILL_AFTER * trial.seconds + 1.5, self.left())
-        run = self.pool.start(partial(run_trial, dataset, timed), kill, over)
+        run = self.pool.start(partial(run_trial, dataset, timed), kill, over, self._link.stopping)
         run.label = trial.config.algorithm
         return run
 

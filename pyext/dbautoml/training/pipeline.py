@@ -1,11 +1,9 @@
 """The fit, stage by stage."""
 
-from collections.abc import Callable
-
-from dbautoml.records import FitResult, Progress
+from dbautoml.records import FitResult
 from dbautoml.training.conclusion import conclude
 from dbautoml.training.data.reading import read_table
-from dbautoml.training.request import FitRequest
+from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.stages.audit import check_unseen_keys, look_for_leaks
 from dbautoml.training.stages.bagging import bag
 from dbautoml.training.stages.construction import construct_features
@@ -18,10 +16,10 @@ from dbautoml.training.stages.stacking import stack
 from dbautoml.training.stages.tuning import tune
 
 
-def fit(request: FitRequest, report: Callable[[Progress], None]) -> FitResult:
+def fit(request: FitRequest, link: Link) -> FitResult:
     """Any stage may find the time gone. The candidates so far then make the model."""
     reading = read_table(request)
-    lab = open_lab(request, reading, report)
+    lab = open_lab(request, reading, link)
     if lab.can_learn:
         screen_columns(lab)
         start_floor(lab)

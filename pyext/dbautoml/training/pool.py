@@ -1,5 +1,6 @@
 """Keeps the workers busy, kills what overstays, and records every run."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
+
+_LONGEST_WAIT = 0.2
 
 
 @dataclass(eq=False)
@@ -17,11 +20,16 @@ class Run(Generic[Result]):
     started: float
     kill_at: float
     when_over: Callable[["Run[Result]"], None] | None
+    # Setting this ends the run as if its time were up.
+    stopping: threading.Event | None = None
     label: str = ""
     over: bool = False
     seconds: float = 0.0
     result: Result | None = None
     error: str | None = None
+
+    def is_due(self, now: float) -> bool:
+        return now >= self.kill_at or bool(self.stopping and self.stopping.is_set())
 
 
 class Pool:
@@ -37,10 +45,11 @@ class Pool:
         call: Callable[[], Result],
         seconds: float,
         when_over: Callable[[Run[Result]], None] | None = None,
+        stopping: threading.Event | None = None,
     ) -> Run[Result]:
         """Runs a call for at most so long. Wait for a free worker first."""
         now = time.monotonic()
-        run = Run(self._executor.submit(call), now, now + seconds, when_over)
+        run = Run(self._executor.submit(call), now, now + seconds, when_over, stopping)
         self.running.append(run)
         return run
 
@@ -57,7 +66,8 @@ class Pool:
     def wait_for_one(self) -> None:
         if self.running:
             soonest = min(run.kill_at for run in self.running) - time.monotonic()
-            wait([run.future for run in self.running], max(soonest, 0), FIRST_COMPLETED)
+            futures = [run.future for run in self.running]
+            wait(futures, min(max(soonest, 0), _LONGEST_WAIT), FIRST_COMPLETED)
             self._settle()
 
     def end_by(self, moment: float) -> None:
@@ -66,7 +76,7 @@ class Pool:
 
     def _settle(self) -> None:
         now = time.monotonic()
-        for run in [run for run in self.running if run.future.done() or now >= run.kill_at]:
+        for run in [run for run in self.running if run.future.done() or run.is_due(now)]:
             self.running.remove(run)
             run.over, run.seconds = True, now - run.started
             if run.future.cancel():

@@ -6,47 +6,49 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
+from pkgutil import resolve_name
 
 from dbautoml.errors import AutoMLError
-from dbautoml.records import Progress
-from dbautoml.training import pipeline, planning, replaying
-from dbautoml.training.request import Order, receive_order
+from dbautoml.training.request import Journal, Link, receive_order
+
+# Against a busy database it gets about a tenth of a core's time, and so still makes progress.
+_POLITE_NICENESS = 10
 
 
-def _end_with_the_client() -> None:
+def _follow_the_client(stopping: threading.Event) -> None:
     """A killed backend runs no clean-up, but its end of our standard input does close."""
-    os.read(0, 1)
+    while os.read(0, 1):
+        stopping.set()
     os.killpg(0, signal.SIGKILL)
 
 
-def _carry_out(order: Order, report: Callable[[Progress], None]) -> object:
-    if order.verb == "plan":
-        return planning.plan(order.request)
-    if order.verb == "replay":
-        return replaying.replay(order.recipe, order.request, report)
-    if order.verb == "distil":
-        from dbautoml.training import distillation  # loads the compiled scorer
-
-        return distillation.distil(order.blob, order.request, report)
-    return pipeline.fit(order.request, report)
+def _carry_out(channel: Connection, stopping: threading.Event, preload: str) -> object:
+    import_module(preload)
+    order = receive_order(channel)
+    journal = None if order.saved is None else Journal(order.saved, channel.send)
+    link = Link(channel.send, stopping, journal)
+    return resolve_name(order.function)(order.request, link, *order.arguments)
 
 
-def main(channel: Connection) -> None:
+def main(channel: Connection, polite: bool, preload: str) -> None:
     # A Postgres backend passes on blocked signals, which would disarm the trials' timers.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    threading.Thread(target=_end_with_the_client, daemon=True).start()
+    if polite:
+        os.nice(_POLITE_NICENESS)
+    stopping = threading.Event()
+    threading.Thread(target=_follow_the_client, args=(stopping,), daemon=True).start()
     # Trials must not hold the channel open, or the client would not notice our death.
     os.register_at_fork(after_in_child=channel.close)
     warnings.simplefilter("ignore")
     # Loading the libraries makes many objects and no garbage.
     gc.set_threshold(50_000)
     try:
-        channel.send(_carry_out(receive_order(channel), channel.send))
+        channel.send(_carry_out(channel, stopping, preload))
     except AutoMLError as error:
         channel.send(error)
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+    main(Connection(int(sys.argv[3])), sys.argv[1] == "polite", sys.argv[2])

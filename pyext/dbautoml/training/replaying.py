@@ -1,6 +1,5 @@
 """Repeats a fit's recorded decisions, with no clock."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
@@ -8,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from dbautoml.errors import FitFailed
-from dbautoml.records import FitResult, Progress
+from dbautoml.records import FitResult
 from dbautoml.training.blending import Blend
 from dbautoml.training.candidates import BASELINE, Candidate
 from dbautoml.training.conclusion import conclude
@@ -17,21 +16,21 @@ from dbautoml.training.data.reading import read_table
 from dbautoml.training.interactions import add_interactions
 from dbautoml.training.lab import Lab
 from dbautoml.training.recipe import MemberRecipe, Recipe
-from dbautoml.training.request import FitRequest
+from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.stages.audit import look_for_leaks
 from dbautoml.training.stages.reading import open_lab
 from dbautoml.training.stages.stacking import with_outputs
 from dbautoml.training.trials import merge, run_again, run_refit
 
 
-def replay(text: str, request: FitRequest, report: Callable[[Progress], None]) -> FitResult:
+def replay(request: FitRequest, link: Link, text: str) -> FitResult:
     recipe = Recipe.from_json(text)
     # Measuring the latency would bring the clock back.
     request = replace(request, options=replace(request.options, max_latency_us=None))
     reading = read_table(request)
     splits = replace(reading.splits, count=recipe.fold_count, holdout=recipe.holdout)
     reading = replace(reading, splits=splits)
-    lab = open_lab(request, reading, report)
+    lab = open_lab(request, reading, link)
     look_for_leaks(lab)
     with lab.stage("replay") as stage:
         lab.dataset = add_interactions(lab.dataset, recipe.interactions)

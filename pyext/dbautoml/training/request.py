@@ -1,13 +1,21 @@
-"""What the training process is asked to do."""
+"""What the training process is asked to do, and how it keeps in touch meanwhile."""
 
 import pickle
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
-from typing import Literal
+from typing import Protocol
 
 import pyarrow as pa
 
 from dbautoml.options import FitOptions
+from dbautoml.records import Progress
+
+
+class Timed(Protocol):
+    @property
+    def deadline(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,31 @@ class FitRequest:
 
 
 @dataclass(frozen=True)
+class Journal:
+    """Where finished work is kept, so that a later attempt need not repeat it."""
+
+    saved: Sequence[bytes]  # by earlier attempts, in order
+    save: Callable[[bytes], None]
+
+
+@dataclass(frozen=True)
+class Link:
+    """The training process's line to the caller."""
+
+    report: Callable[[Progress], None]
+    # Set when the caller wants the best result so far, now.
+    stopping: threading.Event = field(default_factory=threading.Event)
+    journal: Journal | None = None
+
+
+@dataclass(frozen=True)
 class Order:
-    verb: Literal["fit", "plan", "distil", "replay"]
-    request: FitRequest
-    blob: bytes = b""  # the model to distil
-    recipe: str = ""  # the fit to replay
+    """The call `function(request, link, *arguments)`."""
+
+    function: str  # by its full name, since the caller must not import it
+    request: Timed
+    arguments: tuple[object, ...] = ()
+    saved: Sequence[bytes] | None = None  # None where there is no journal
 
 
 def send_order(channel: Connection, order: Order) -> None:
