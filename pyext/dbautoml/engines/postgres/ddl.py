@@ -1,21 +1,12 @@
-"""The extension's script: the SQL files, and functions generated from the declarations."""
+"""The extension's scripts: the SQL files, and functions generated from the declarations."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from dbautoml import __version__
 from dbautoml.catalog import scripts
 from dbautoml.declare import Budget, Field, Json, Prediction, SqlFunction
 from dbautoml.quoting import identifier, literal
 from dbautoml.udfs import functions
-
-CONTROL = f"""\
-comment = 'AutoML in SQL: fit with one call, score with another'
-default_version = '{__version__}'
-encoding = 'UTF8'
-relocatable = false
-superuser = true
-"""
 
 _SAFE = "STABLE PARALLEL SAFE"
 # Each is the function of the same name in backend.py.
@@ -31,6 +22,17 @@ _BACKEND_FUNCTIONS = {
 
 def extension_script(boot: Path) -> str:
     """`boot` is the file that loads the backend from the server's Python environment."""
+    once = [scripts.script("postgres/language.sql"), scripts.script("postgres/prediction.sql")]
+    return "\n".join([*once, _repeatable(boot)])
+
+
+def update_script(boot: Path) -> str:
+    """Takes any earlier version to this one. Objects are replaced in place, and keep grants."""
+    # In the order in which a prediction locks, so that the two cannot deadlock.
+    return "\n".join(["LOCK automl.tickets;", _repeatable(boot)])
+
+
+def _repeatable(boot: Path) -> str:
     backend = (
         _python(signature, returns, f"{signature.partition('(')[0]}(*args)", boot)
         for signature, returns in _BACKEND_FUNCTIONS.items()
@@ -40,13 +42,14 @@ def extension_script(boot: Path) -> str:
     )
     return "\n".join(
         [
-            scripts.script("postgres/language.sql"),
-            scripts.script("postgres/prediction.sql"),
             "SET LOCAL search_path = automl, pg_temp;",
-            scripts.upgrade_script("postgres", applied=0),
+            scripts.upgrade_script("postgres"),
+            "SELECT pg_extension_config_dump('automl.migrations', '');",
             *backend,
             scripts.script("postgres/scoring.sql"),
+            scripts.script("postgres/jobs.sql"),
             *declared,
+            scripts.script("postgres/leftovers.sql"),
             scripts.script("postgres/rights.sql"),
         ]
     )
@@ -64,7 +67,10 @@ def _python(signature: str, returns: str, call: str, boot: Path) -> str:
         f'return GD["automl"].{call}\n'
     )
     name = signature if signature.startswith("automl.") else f"automl.{signature}"
-    return f"CREATE FUNCTION {name} RETURNS {returns} LANGUAGE automl_python AS {literal(body)};"
+    return (
+        f"CREATE OR REPLACE FUNCTION {name} RETURNS {returns} "
+        f"LANGUAGE automl_python AS {literal(body)};"
+    )
 
 
 def _declared(function: SqlFunction, boot: Path) -> Iterator[str]:
@@ -92,7 +98,7 @@ def _public(function: SqlFunction, *, intervals: bool) -> Iterator[str]:
     declared = ", ".join(" ".join(parameter) for parameter in parameters)
     language, body = _body(function, intervals)
     yield (
-        f"CREATE FUNCTION {name}({declared}) RETURNS {_returns(function, inner=False)} "
+        f"CREATE OR REPLACE FUNCTION {name}({declared}) RETURNS {_returns(function, inner=False)} "
         f"LANGUAGE {language} {_behaviour(function)} AS {literal(body)};"
     )
     types = ", ".join(parameter[1] for parameter in parameters)

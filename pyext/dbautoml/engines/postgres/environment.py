@@ -1,20 +1,25 @@
 """Builds the Python environment that a server loads, on the server's own interpreter."""
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 import dbautoml
-from dbautoml.errors import SetupError
+from dbautoml.errors import InvalidArgument, SetupError
 
 _CLIENT_ONLY = {"duckdb", "psycopg", "rich", "sqlalchemy", "typer"}
+# The server gets each of these where this environment has it. torch, at gigabytes, is on request.
+_SMALL_EXTRAS = ("cluster", "text")
+# What was last installed. It also marks a folder as ours, to fill and to delete.
+_STAMP = "installed.txt"
 _BOOT = '''\
 """Loads dbautoml into a Postgres backend. Written by dbautoml install."""
 
@@ -29,7 +34,7 @@ sys.path.insert(0, {packages!r})
 # Child processes need this environment too.
 sys.executable = {python!r}
 
-from dbautoml.engines.postgres import backend
+from dbautoml.engines.postgres import backend, freshness
 '''
 
 
@@ -51,28 +56,51 @@ class Environment:
     def boot(self) -> Path:
         return self.home / "boot.py"
 
-    def build(self, say: Callable[[str], None]) -> None:
+    @property
+    def _is_running(self) -> bool:
+        """Then its libraries are its maker's business, and it has this code already."""
+        return self.home.resolve() == Path(sys.prefix).resolve()
+
+    def claim(self) -> None:
+        """Uninstalling deletes this folder, so it must hold nothing else."""
+        if self._is_running:
+            if self.version != _own_version():
+                message = f"{self.home} is on Python {_own_version()}, the server on {self.version}"
+                raise SetupError(message, "Choose a new folder with --home.")
+            return
+        self.home.mkdir(parents=True, exist_ok=True)
+        if any(self.home.iterdir()) and not (self.home / _STAMP).exists():
+            raise SetupError(f"{self.home} is not empty", "Choose a new folder with --home.")
+        (self.home / _STAMP).touch()
+
+    def build(self, say: Callable[[str], None], extras: Collection[str] = ()) -> None:
         """Creates it, or brings it up to date."""
-        stamp, pins = self.home / "installed.txt", self._pins()
-        wanted = "\n".join([str(self.base_python), *_requirements(), *pins])
-        if not stamp.exists() or stamp.read_text() != wanted:
-            say(f"Installing the libraries for Python {self.version} in {self.home}")
-            _run(self.base_python, "-m", "venv", "--without-pip", self.home)
-            self._install_libraries(pins)
-            stamp.write_text(wanted)
-        self._copy_package()
+        if not self._is_running:
+            self._update_libraries(say, _requirements(extras))
+            self._update_package()
         self.boot.write_text(_BOOT.format(packages=str(self.packages), python=str(self.python)))
         say("Compiling the scorer")
         _run(self.python, "-P", "-m", "compileall", "-q", self.packages / "dbautoml")
         _run(self.python, "-P", "-c", "from dbautoml.scoring.native import warm_up; warm_up()")
 
+    def _update_libraries(self, say: Callable[[str], None], requirements: list[str]) -> None:
+        stamp, pins = self.home / _STAMP, self._pins()
+        wanted = "\n".join([str(self.base_python), *requirements, *pins])
+        if stamp.read_text() != wanted:
+            say(f"Installing the libraries for Python {self.version} in {self.home}")
+            _run(self.base_python, "-m", "venv", "--without-pip", self.home)
+            self._install_libraries(requirements, pins)
+            stamp.write_text(wanted)
+
     def _pins(self) -> list[str]:
         """The versions in use here, which may have no builds for another Python."""
-        if self.version != "{}.{}".format(*sys.version_info):
+        if self.version != _own_version():
             return []
-        return sorted({f"{each.name}=={each.version}" for each in metadata.distributions()})
+        # A local build, such as torch's +cpu, is in no index.
+        versions = {each.name: each.version.partition("+")[0] for each in metadata.distributions()}
+        return sorted(f"{name}=={version}" for name, version in versions.items())
 
-    def _install_libraries(self, pins: list[str]) -> None:
+    def _install_libraries(self, requirements: list[str], pins: list[str]) -> None:
         # Copies, since links into a user's cache would let that user change what the server runs.
         installer: list[str | Path]
         if uv := os.environ.get("UV") or shutil.which("uv"):
@@ -83,12 +111,14 @@ class Environment:
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
             constraints.write("\n".join(pins))
             constraints.flush()
-            _run(*installer, "--constraint", constraints.name, *_requirements())
+            _run(*installer, "--constraint", constraints.name, *requirements)
 
-    def _copy_package(self) -> None:
+    def _update_package(self) -> None:
         """This very code, whether it came from a wheel, a git URL or a checkout."""
         target = self.packages / "dbautoml"
         source = Path(dbautoml.__file__).parent
+        if _digest(source) == _digest(target):
+            return  # Open connections would take a new copy for an upgrade.
         with tempfile.TemporaryDirectory(dir=self.packages) as scratch:
             fresh = shutil.copytree(source, Path(scratch, "new"))
             for path in (fresh, *fresh.rglob("*")):
@@ -98,13 +128,62 @@ class Environment:
             fresh.rename(target)
 
 
-def _requirements() -> list[str]:
-    return [
-        requirement
-        for requirement in metadata.requires("dbautoml") or []
-        if "extra ==" not in requirement
-        and re.split(r"[^\w.-]", requirement)[0].lower() not in _CLIENT_ONLY
-    ]
+def running() -> Environment:
+    """The environment of this process, for a server to load as it is."""
+    if sys.prefix == sys.base_prefix:
+        raise SetupError("This is not a virtual environment", "Make one on the server's Python.")
+    return Environment(Path(sys.prefix), Path(sys.executable).resolve(), _own_version())
+
+
+def remove(home: Path) -> None:
+    if (home / _STAMP).exists():
+        shutil.rmtree(home)
+
+
+def extra_libraries() -> dict[str, list[str]]:
+    """The names of the libraries that each extra adds."""
+    declared = _declared_requirements()
+    return {extra: list(map(_library, each)) for extra, each in declared.items() if extra}
+
+
+def is_installed(library: str) -> bool:
+    return any(metadata.distributions(name=library))
+
+
+def _own_version() -> str:
+    return "{}.{}".format(*sys.version_info)
+
+
+def _digest(package: Path) -> bytes:
+    digest = hashlib.sha256()
+    for folder, folders, names in os.walk(package, followlinks=True):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for file in (Path(folder, name) for name in sorted(names)):
+            digest.update(bytes(file.relative_to(package)) + b"\0" + file.read_bytes())
+    return digest.digest()
+
+
+def _library(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0].lower()
+
+
+def _declared_requirements() -> dict[str, list[str]]:
+    """By extra, with "" for those that are always needed."""
+    found: dict[str, list[str]] = {}
+    for line in metadata.requires("dbautoml") or []:
+        requirement, _, extra = line.partition("; extra == ")
+        found.setdefault(extra.strip("'\""), []).append(requirement)
+    return found
+
+
+def _requirements(extras: Collection[str]) -> list[str]:
+    declared, libraries = _declared_requirements(), extra_libraries()
+    if unknown := sorted(set(extras) - set(libraries)):
+        hint = f"The extras are {', '.join(libraries)}."
+        raise InvalidArgument(f'Unknown extra "{unknown[0]}"', hint)
+    present = [extra for extra in _SMALL_EXTRAS if all(map(is_installed, libraries[extra]))]
+    wanted = {each for extra in ("", *present, *extras) for each in declared[extra]}
+    return sorted(each for each in wanted if _library(each) not in _CLIENT_ONLY)
 
 
 def _run(*command: str | Path) -> None:

@@ -1,92 +1,113 @@
-"""Puts the extension on a local Postgres server, and takes it off."""
+"""Puts the extension on a local Postgres server, upgrades it, and takes it off."""
 
-import json
 import os
-import pwd
-import shutil
+import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psycopg
 
-from dbautoml import __version__
-from dbautoml.engines.postgres import ddl
+from dbautoml.catalog import scripts
+from dbautoml.engines.postgres import environment, extension
+from dbautoml.engines.postgres import server as asking
 from dbautoml.engines.postgres.environment import Environment
+from dbautoml.engines.postgres.extension import Extension
+from dbautoml.engines.postgres.server import Connection, Server
 from dbautoml.errors import InUse, SetupError
 
-_OLDEST_SERVER, _OLDEST_PYTHON = 14, (3, 11)
-_HOME_MARK = "# environment: "
-_ASK_PYTHON = """
-    CREATE FUNCTION pg_temp.python() RETURNS text LANGUAGE plpython3u AS $$
-import json, sys
-return json.dumps([sys.base_prefix, sys.version_info[:2]])
-$$"""
+Say = Callable[[str], None]
+
+_UPDATE_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Server:
-    url: str
-    # For peer authentication under sudo: the system user to connect as.
-    os_user: str | None = None
-
-    def connect(self, **options: Any) -> psycopg.Connection[Any]:
-        own = os.geteuid()
-        try:
-            if self.os_user:
-                os.seteuid(pwd.getpwnam(self.os_user).pw_uid)
-            connection = psycopg.connect(self.url, autocommit=True, **options)
-        except (KeyError, PermissionError):
-            raise SetupError(f'Cannot act as the system user "{self.os_user}"') from None
-        finally:
-            os.seteuid(own)
-        if connection.info.parameter_status("is_superuser") != "on":
-            connection.close()
-            raise SetupError("Installing or removing an extension takes a superuser")
-        return connection
-
-
-def install(server: Server, home: Path | None, say: Callable[[str], None]) -> None:
-    with server.connect() as connection, _as_administrator():
-        if connection.info.server_version < _OLDEST_SERVER * 10_000:
-            raise SetupError(f"dbautoml needs Postgres {_OLDEST_SERVER} or later")
-        folder = _folder(connection, "SHAREDIR") / "extension"
-        _check_reachable(connection, folder, "The server is not on this machine")
-        home = home or _installed_home(folder) or _folder(connection, "PKGLIBDIR") / "dbautoml"
-        environment = _environment(connection, home.absolute())
-        _claim(environment.home)
-        _check_reachable(connection, environment.home, f"The server's user cannot read {home}")
-        environment.build(say)
-        (folder / f"automl--{__version__}.sql").write_text(
-            ddl.extension_script(environment.boot), encoding="utf-8"
-        )
-        (folder / "automl.control").write_text(f"{ddl.CONTROL}{_HOME_MARK}{environment.home}\n")
+def install(server: Server, home: Path | None, say: Say, extras: Collection[str] = ()) -> None:
+    """The server's databases share one environment, so all that have the extension are updated."""
+    with server.connect_as_superuser() as connection, _as_administrator():
+        asking.check_version(connection)
+        folder = _extension_folder(connection)
+        in_use = _versions_in_use(server, connection)
+        home = home or extension.installed_home(folder)
+        home = (home or asking.folder(connection, "PKGLIBDIR") / "dbautoml").absolute()
+        python = Environment(home, *asking.interpreter(connection))
+        python.claim()
+        _check_reachable(connection, home, f"The server's user cannot read {home}")
+        python.build(say, extras)
+        files = Extension(python.boot)
+        files.write(folder, in_use.values())
+        for database in (name for name, version in in_use.items() if version != files.version):
+            with server.connect(dbname=database) as other:
+                _update(other, say)
+        connection.execute("RESET search_path")  # It chooses the schema of our functions.
         connection.execute("CREATE EXTENSION IF NOT EXISTS automl")
         connection.execute("SELECT automl.is_cached('')")  # The server can load what was built.
-        say(f'Installed automl {__version__} in the database "{connection.info.dbname}".')
+        say(f'Installed automl {files.version} in the database "{connection.info.dbname}".')
 
 
-def uninstall(server: Server, say: Callable[[str], None]) -> None:
-    with server.connect() as connection, _as_administrator():
-        folder = _folder(connection, "SHAREDIR") / "extension"
-        _check_reachable(connection, folder, "The server is not on this machine")
-        if _has_extension(connection):
+def install_files(pg_config: Path, say: Say) -> None:
+    """For a server that is not running, as in an image: it is to load this very environment."""
+    asked = subprocess.run([pg_config, "--sharedir"], capture_output=True, text=True, check=False)
+    folder = Path(asked.stdout.strip(), "extension")
+    if not (folder / "plpython3u.control").exists():
+        raise SetupError(f"{pg_config} names no server with PL/Python")
+    with _as_administrator():
+        python = environment.running()
+        python.build(say)
+        files = Extension(python.boot)
+        files.write(folder, ())
+    say(f"Wrote automl {files.version} to {folder}.")
+
+
+def uninstall(server: Server, say: Say) -> None:
+    with server.connect_as_superuser() as connection, _as_administrator():
+        folder = _extension_folder(connection)
+        if asking.extension_version(connection):
             _drop_extension(connection)
             say(f'Dropped the extension from the database "{connection.info.dbname}".')
-        if others := list(_databases_with_extension(server, connection)):
+        if others := [each.info.dbname for each in server.databases_with_extension(connection)]:
             say(f"Its files stay, for the databases that still have it: {', '.join(others)}.")
             return
-        if (home := _installed_home(folder)) and (home / "boot.py").exists():
-            shutil.rmtree(home)
-        for file in (*folder.glob("automl--*.sql"), *folder.glob("automl.control")):
-            file.unlink()
+        if home := extension.installed_home(folder):
+            environment.remove(home)
+        extension.remove(folder)
         say("Removed its files from the server.")
 
 
-def _drop_extension(connection: psycopg.Connection[Any]) -> None:
+def _versions_in_use(server: Server, connection: Connection) -> dict[str, str]:
+    """By database. Refuses, before anything has changed, a catalog that this code cannot read."""
+    versions = {}
+    for each in server.databases_with_extension(connection):
+        try:
+            scripts.refuse_newer(asking.stored_format(each))
+        except SetupError as error:
+            message = f'In the database "{each.info.dbname}": {error.message}'
+            raise SetupError(message, error.hint) from None
+        versions[each.info.dbname] = str(asking.extension_version(each))
+    return versions
+
+
+def _update(connection: Connection, say: Say) -> None:
+    """Predictions queue behind a waiting update, so it waits briefly, and tries again."""
+    database = connection.info.dbname
+    connection.execute("SET lock_timeout = '500 ms'")
+    give_up = time.monotonic() + _UPDATE_SECONDS
+    while time.monotonic() < give_up:
+        try:
+            connection.execute("ALTER EXTENSION automl UPDATE")
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+            time.sleep(2)
+        else:
+            say(f'Updated the extension in the database "{database}".')
+            return
+    raise InUse(
+        f'A long transaction in the database "{database}" keeps the catalog from being updated',
+        "Run this command again when it has ended.",
+    )
+
+
+def _drop_extension(connection: Connection) -> None:
     with connection.transaction():
         connection.execute("LOCK automl.stored_names")
         names = connection.execute("SELECT name FROM automl.stored_names ORDER BY 1").fetchall()
@@ -94,19 +115,6 @@ def _drop_extension(connection: psycopg.Connection[Any]) -> None:
             listed = ", ".join(name for (name,) in names[:10])
             raise InUse(f"The database still has models: {listed}", "Drop them with automl_drop.")
         connection.execute("DROP EXTENSION automl")
-
-
-def _has_extension(connection: psycopg.Connection[Any]) -> bool:
-    return bool(
-        connection.execute("SELECT 1 FROM pg_extension WHERE extname = 'automl'").fetchone()
-    )
-
-
-def _databases_with_extension(server: Server, connection: psycopg.Connection[Any]) -> Iterator[str]:
-    for (name,) in connection.execute("SELECT datname FROM pg_database WHERE datallowconn"):
-        with server.connect(dbname=name) as other:
-            if _has_extension(other):
-                yield name
 
 
 @contextmanager
@@ -122,26 +130,13 @@ def _as_administrator() -> Iterator[None]:
         os.umask(umask)
 
 
-def _folder(connection: psycopg.Connection[Any], name: str) -> Path:
-    rows = connection.execute("SELECT setting FROM pg_config WHERE name = %s", [name]).fetchall()
-    return Path(rows[0][0])
+def _extension_folder(connection: Connection) -> Path:
+    folder = asking.folder(connection, "SHAREDIR") / "extension"
+    _check_reachable(connection, folder, "The server is not on this machine")
+    return folder
 
 
-def _installed_home(folder: Path) -> Path | None:
-    control = folder / "automl.control"
-    home = control.read_text().partition(_HOME_MARK)[2].strip() if control.exists() else ""
-    return Path(home) if home else None
-
-
-def _claim(home: Path) -> None:
-    """Uninstalling deletes this folder, so it must hold nothing else."""
-    home.mkdir(parents=True, exist_ok=True)
-    if any(home.iterdir()) and not (home / "boot.py").exists():
-        raise SetupError(f"{home} is not empty", "Choose a new folder with --home.")
-    (home / "boot.py").touch()
-
-
-def _check_reachable(connection: psycopg.Connection[Any], folder: Path, complaint: str) -> None:
+def _check_reachable(connection: Connection, folder: Path, complaint: str) -> None:
     """Whether the server sees a file that we write in this folder."""
     if folder.is_dir():
         with tempfile.NamedTemporaryFile(dir=folder) as file:
@@ -151,23 +146,3 @@ def _check_reachable(connection: psycopg.Connection[Any], folder: Path, complain
             except (psycopg.errors.UndefinedFile, psycopg.errors.InsufficientPrivilege):
                 pass
     raise SetupError(complaint, "Run this beside the server, with a --home that it can read.")
-
-
-def _environment(connection: psycopg.Connection[Any], home: Path) -> Environment:
-    major = connection.info.server_version // 10_000
-    if not connection.execute(
-        "SELECT 1 FROM pg_available_extensions WHERE name = 'plpython3u'"
-    ).fetchone():
-        hint = f"On Debian or Ubuntu: apt install postgresql-plpython3-{major}"
-        raise SetupError("The server has no PL/Python", hint)
-    with connection.transaction(force_rollback=True):
-        connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
-        connection.execute(_ASK_PYTHON)
-        prefix, numbers = json.loads(connection.execute("SELECT pg_temp.python()").fetchall()[0][0])
-    version = "{}.{}".format(*numbers)
-    if tuple(numbers) < _OLDEST_PYTHON:
-        raise SetupError(f"The server's PL/Python is on Python {version}, and dbautoml needs 3.11")
-    python = Path(prefix, "bin", f"python{version}")
-    if not python.exists():
-        raise SetupError(f"The server's Python has no interpreter at {python}", "Install it.")
-    return Environment(home, python, version)

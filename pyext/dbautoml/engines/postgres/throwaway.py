@@ -18,16 +18,17 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
-from dbautoml.engines.postgres.install import Server, install
+from dbautoml.engines.postgres.install import install
+from dbautoml.engines.postgres.server import Server
 from dbautoml.errors import SetupError
 
-_STARTUP_SECONDS = 60
+_STARTUP_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,70 @@ class Installation:
     lib: Path
 
 
-@dataclass(frozen=True)
+@dataclass
 class Throwaway:
     bin: Path  # psql, pgbench and the other programs
-    port: int
-    password: str  # the superuser's
+    mirror: Installation  # what the server runs from
+    folder: Path  # the server's user's: its data, and its processes' temporary files
     log: Path
+    password: str  # the superuser's
+    settings: Mapping[str, str]
+    port: int = field(default_factory=lambda: free_port())
+    process: subprocess.Popen[bytes] = field(init=False)
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "data"
+
+    @property
+    def temporary(self) -> Path:
+        return self.folder / "tmp"
 
     def url(self, database: str = "postgres", user: str = "postgres") -> str:
         return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def start(self) -> None:
+        options = {"listen_addresses": "127.0.0.1", "port": str(self.port)}
+        options |= {"unix_socket_directories": "", "fsync": "off", **self.settings}
+        command = [str(self.mirror.bin / "postgres"), "-D", str(self.data)]
+        command += [f"--{name}={value}" for name, value in options.items()]
+        if setpriv := shutil.which("setpriv"):  # so that a test run which crashes leaves no server
+            command = [setpriv, "--pdeathsig", "QUIT", *command]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_its_user())
+        self.wait_until_up()
+
+    def stop(self) -> None:
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def wait_until_up(self) -> None:
+        give_up = time.monotonic() + _STARTUP_SECONDS
+        while self.process.poll() is None and time.monotonic() < give_up:
+            try:
+                psycopg.connect(self.url()).close()
+                return
+            except psycopg.OperationalError:
+                time.sleep(0.05)
+        self.stop()
+        raise SetupError("The server did not start", self.log.read_text()[-3000:])
+
+    def run(self, program: str, *arguments: str) -> None:
+        """Runs one of Postgres's programs as the server's user."""
+        command = [str(self.bin / program), *arguments]
+        done = subprocess.run(command, capture_output=True, check=False, **self._as_its_user())
+        if done.returncode:
+            raise SetupError(f"{program} failed", done.stderr.decode(errors="replace"))
+
+    def _as_its_user(self) -> dict[str, Any]:
+        """Postgres refuses to run as root."""
+        own = {"TMPDIR": str(self.temporary)}
+        if os.geteuid() != 0:
+            return {"cwd": self.folder, "env": os.environ | own}
+        nobody = pwd.getpwnam("nobody")
+        environment = {"PATH": os.defpath, "HOME": nobody.pw_dir} | own
+        user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        return {"cwd": self.folder, "env": environment, **user}
 
 
 def find_installation() -> Installation:
@@ -66,78 +122,95 @@ def find_installation() -> Installation:
 
 @contextmanager
 def throwaway_server(
-    settings: Mapping[str, str] | None = None, *, with_extension: bool = True
+    settings: Mapping[str, str] | None = None,
+    *,
+    with_extension: bool = True,
+    folder: Path | None = None,
 ) -> Iterator[Throwaway]:
+    """`folder` is where to keep its data, if not in the usual place for temporary files."""
     installation = find_installation()
     with ExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dbautoml-pg-")))
-        root.chmod(0o755)
-        server = Throwaway(installation.bin, _free_port(), secrets.token_hex(8), root / "log")
-        data = _initialise(root / "cluster", server)
-        options = {"listen_addresses": "127.0.0.1", "port": str(server.port)}
-        options |= {"unix_socket_directories": "", "fsync": "off", **(settings or {})}
-        command = [str(_relocate(installation, root)), "-D", str(data)]
-        command += [f"--{name}={value}" for name, value in options.items()]
-        if setpriv := shutil.which("setpriv"):  # so that a test run which crashes leaves no server
-            command = [setpriv, "--pdeathsig", "QUIT", *command]
-        log = stack.enter_context(server.log.open("w"))
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=root, **_as_server_user())
-        stack.callback(process.wait)
-        stack.callback(process.send_signal, signal.SIGQUIT)
-        _wait_until_up(server, process)
+        root = stack.enter_context(_open_folder())
+        mirror = _relocate(installation, root)
+        own = _give_away((folder or root) / "cluster")
+        password = secrets.token_hex(8)
+        server = Throwaway(installation.bin, mirror, own, root / "log", password, settings or {})
+        _initialise(server)
+        server.start()
+        stack.callback(server.stop)
         if with_extension:
-            install(Server(server.url()), stack.enter_context(reusable_home()), lambda line: None)
+            home = stack.enter_context(reusable_home(installation))
+            install(Server(server.url()), home, lambda line: None)
         yield server
 
 
 @contextmanager
-def reusable_home() -> Iterator[Path]:
+def throwaway_standby(primary: Throwaway) -> Iterator[Throwaway]:
+    """A read-only copy that follows the primary by streaming replication."""
+    with _open_folder() as root:
+        own = _give_away(root / "cluster")
+        standby = Throwaway(
+            primary.bin, primary.mirror, own, root / "log", primary.password, primary.settings
+        )
+        copying = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        standby.run("pg_basebackup", "-d", primary.url(), "-D", "data", *copying)
+        standby.start()
+        try:
+            yield standby
+        finally:
+            standby.stop()
+
+
+@contextmanager
+def reusable_home(installation: Installation) -> Iterator[Path]:
     """A folder for the server's Python environment, kept between runs since it is slow to build."""
     parent = Path(tempfile.gettempdir(), f"dbautoml-environments-{os.getuid()}")
     parent.mkdir(exist_ok=True)
     if parent.lstat().st_uid != os.getuid():
         raise SetupError(f"{parent} belongs to another user")
     parent.chmod(0o755)
+    # Another installation may be on another Python.
+    prefix = "-".join(installation.bin.parts[1:-1])
     for slot in itertools.count():
-        with (parent / f"{slot}.lock").open("w") as lock:
+        with (parent / f"{prefix}-{slot}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue
-            yield parent / str(slot)
+            yield parent / f"{prefix}-{slot}"
             return
 
 
-def _as_server_user() -> dict[str, Any]:
-    """Postgres refuses to run as root."""
-    if os.geteuid() != 0:
-        return {}
-    nobody = pwd.getpwnam("nobody")
-    environment = {"PATH": os.defpath, "HOME": nobody.pw_dir}
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": [], "env": environment}
-
-
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
 
 
-def _initialise(folder: Path, server: Throwaway) -> Path:
-    folder.mkdir(mode=0o700)
-    password = folder / "password"
+@contextmanager
+def _open_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="dbautoml-pg-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def _give_away(folder: Path) -> Path:
+    """Makes a folder for the server's user alone."""
+    for path in (folder, folder / "tmp"):
+        path.mkdir(mode=0o700)
+        if os.geteuid() == 0:
+            shutil.chown(path, "nobody")
+    return folder
+
+
+def _initialise(server: Throwaway) -> None:
+    password = server.folder / "password"
     password.write_text(server.password)
-    user = _as_server_user()
-    for path in (folder, password) if user else ():
-        os.chown(path, user["user"], user["group"])
-    command = [str(server.bin / "initdb"), "-D", "data", "-U", "postgres", f"--pwfile={password}"]
-    command += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False, **user)
-    if done.returncode:
-        raise SetupError("initdb failed", done.stderr)
-    return folder / "data"
+    password.chmod(0o644)
+    options = ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
+    server.run("initdb", "-D", "data", "-U", "postgres", f"--pwfile={password}", *options)
 
 
-def _relocate(installation: Installation, root: Path) -> Path:
+def _relocate(installation: Installation, root: Path) -> Installation:
     """Mirrors the installation under `root`, with an extension folder that we can write."""
     bin, share, lib = (
         root / folder.relative_to("/")
@@ -153,18 +226,8 @@ def _relocate(installation: Installation, root: Path) -> Path:
             if entry.name != "extension" and not entry.name.startswith(("automl", "dbautoml")):
                 (mirror / entry.name).symlink_to(entry)
     bin.mkdir(parents=True)
-    program = Path(shutil.copy(installation.bin / "postgres", bin))
+    for program in ("postgres", "pg_config"):
+        shutil.copy(installation.bin / program, bin)
     for folder, _, _ in os.walk(root / installation.bin.parts[1]):
         os.chmod(folder, 0o755)
-    return program
-
-
-def _wait_until_up(server: Throwaway, process: subprocess.Popen[bytes]) -> None:
-    give_up = time.monotonic() + _STARTUP_SECONDS
-    while process.poll() is None and time.monotonic() < give_up:
-        try:
-            psycopg.connect(server.url()).close()
-            return
-        except psycopg.OperationalError:
-            time.sleep(0.05)
-    raise SetupError("The server did not start", server.log.read_text())
+    return Installation(bin, share, lib)
