@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Model:
+class FoldModel:
     stop: Stop
     snapshot: Snapshot
 
@@ -81,6 +82,42 @@ def run_trial(dataset: Dataset, trial: Trial) -> Outcome:
     return Outcome(losses | {len(fits): candidate.loss}, candidate, late)
 
 
+def run_first_fold(dataset: Dataset, trial: Trial) -> FoldModel | Outcome:
+    """Starts a trial whose folds run apart: the others will stop where this one does."""
+    lesson = _lesson(
+        dataset, trial.config, Stop(trial.folds[0], 0, trial.config.effort), trial.seconds
+    )
+    fits = [algorithms.load(trial.config.algorithm).fit(lesson, trial.config.params)]
+    models = _models(trial, fits, _best_step(fits))
+    if (loss := _assess(dataset, trial.config, models).loss) > trial.cutoffs.get(1, math.inf):
+        return Outcome({1: loss}, None, lesson.out_of_time())
+    return _portable(models[0])
+
+
+def run_later_fold(
+    dataset: Dataset, config: Config, fold: Fold, first: FoldModel | Outcome
+) -> FoldModel | None:
+    if isinstance(first, Outcome):
+        return None
+    return _portable(_fit_to(dataset, config, replace(first.stop, fold=fold)))
+
+
+def join_folds(
+    dataset: Dataset, config: Config, first: FoldModel | Outcome, *later: FoldModel
+) -> Outcome:
+    if isinstance(first, Outcome):
+        return first
+    candidate = _candidate(dataset, config, [first, *later])
+    losses = {1: _assess(dataset, config, [first]).loss, 1 + len(later): candidate.loss}
+    return Outcome(losses, candidate, False)
+
+
+def _portable(model: FoldModel) -> FoldModel:
+    """Without the library's own model, which a snapshot otherwise holds on to."""
+    bodies = partial(tuple, model.snapshot.bodies())
+    return replace(model, snapshot=replace(model.snapshot, bodies=bodies))
+
+
 def run_again(dataset: Dataset, config: Config, stops: Sequence[Stop]) -> Candidate:
     """The very models that a trial of these folds ended with."""
     return _candidate(dataset, config, [_fit_to(dataset, config, stop) for stop in stops])
@@ -116,10 +153,10 @@ def _lesson(dataset: Dataset, config: Config, stop: Stop, seconds: float) -> Les
     )
 
 
-def _fit_to(dataset: Dataset, config: Config, stop: Stop) -> _Model:
+def _fit_to(dataset: Dataset, config: Config, stop: Stop) -> FoldModel:
     lesson = replace(_lesson(dataset, config, stop, math.inf), stops_at_steps=True)
     fitted = algorithms.load(config.algorithm).fit(lesson, config.params)
-    return _Model(stop, fitted.at(min(stop.step, len(fitted.curve) - 1)))
+    return FoldModel(stop, fitted.at(min(stop.step, len(fitted.curve) - 1)))
 
 
 def _best_step(fits: Sequence[Fitted]) -> int:
@@ -130,15 +167,15 @@ def _best_step(fits: Sequence[Fitted]) -> int:
     return int(np.argmax(pooled <= pooled.min() * 1.0003))
 
 
-def _models(trial: Trial, fits: Sequence[Fitted], step: int) -> list[_Model]:
+def _models(trial: Trial, fits: Sequence[Fitted], step: int) -> list[FoldModel]:
     stops = [
         Stop(fold, min(step, len(fit.curve) - 1), fit.effort or trial.config.effort)
         for fold, fit in zip(trial.folds, fits, strict=False)
     ]
-    return [_Model(stop, fit.at(stop.step)) for stop, fit in zip(stops, fits, strict=True)]
+    return [FoldModel(stop, fit.at(stop.step)) for stop, fit in zip(stops, fits, strict=True)]
 
 
-def _candidate(dataset: Dataset, config: Config, models: Sequence[_Model]) -> Candidate:
+def _candidate(dataset: Dataset, config: Config, models: Sequence[FoldModel]) -> Candidate:
     bag = _bag(models)
     return _scored(dataset, replace(_assess(dataset, config, models), bag=bag, folds=bag.stops))
 
@@ -148,7 +185,7 @@ def _scored(dataset: Dataset, candidate: Candidate) -> Candidate:
     return replace(candidate, score=quick_score(target, candidate.scores))
 
 
-def _assess(dataset: Dataset, config: Config, models: Sequence[_Model]) -> Candidate:
+def _assess(dataset: Dataset, config: Config, models: Sequence[FoldModel]) -> Candidate:
     rows = np.concatenate([dataset.splits.valid_rows(model.stop.fold) for model in models])
     raw = np.vstack([model.snapshot.held[:-PROBE_ROWS] for model in models], dtype=np.float64)
     order = np.argsort(rows)
@@ -169,7 +206,7 @@ def _calibrated(dataset: Dataset, config: Config, rows: Rows, raw: Floats) -> Ca
     )
 
 
-def _bag(models: Sequence[_Model]) -> Bag:
+def _bag(models: Sequence[FoldModel]) -> Bag:
     bags = []
     for model in models:
         probe = model.snapshot.held[-PROBE_ROWS:].astype(np.float64)
