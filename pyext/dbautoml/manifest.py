@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeVar, get_args
 
-from dbautoml.errors import InvalidModel
+from dbautoml.errors import InvalidArgument, InvalidModel
 
 FORMAT_VERSION = 1
 
@@ -95,6 +95,9 @@ class Manifest:
     def from_json(cls, text: str) -> "Manifest":
         try:
             fields = json.loads(text)
+            if fields["task"] == "forecast":
+                message = "This model forecasts series, and does not score rows"
+                raise InvalidArgument(message, "Use automl_forecast.")
             _refuse_newer(_typed(fields["format_version"], int))
             return cls(
                 task=_one_of(fields["task"], Task),

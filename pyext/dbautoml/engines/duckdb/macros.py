@@ -17,6 +17,7 @@ _CALLER = """{{
     )
 }}"""
 # The window keeps the rows in order. The id tells this scan from others in the statement.
+# An optional source that is NULL scans a stand-in of one row.
 _SCAN = """(
     WITH automl_scan AS MATERIALIZED (SELECT CAST(uuid() AS VARCHAR) AS id)
     SELECT {{
@@ -28,7 +29,8 @@ _SCAN = """(
     }}
     FROM (
         SELECT automl_source_row, row_number() OVER () AS automl_number
-        FROM query_table(trim({source}, ' ''')) AS automl_source_row
+        FROM query_table(coalesce(trim({source}, ' '''), 'information_schema.character_sets'))
+            AS automl_source_row
     )
 )"""
 

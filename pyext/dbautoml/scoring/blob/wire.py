@@ -18,7 +18,7 @@ _ATTRIBUTE_TENSOR, _ATTRIBUTE_GRAPH, _ATTRIBUTE_INTS, _ATTRIBUTE_STRINGS = 5, 6,
 _TENSOR_DIMS, _TENSOR_TYPE, _TENSOR_NAME, _TENSOR_BYTES = 1, 2, 8, 9
 _KEY, _VALUE = 1, 2  # The name of an attribute or a function is also field 1.
 
-_DTYPES = {7: "<i8", 11: "<f8"}
+_DTYPES = {1: "<f4", 2: "u1", 7: "<i8", 11: "<f8"}
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 
