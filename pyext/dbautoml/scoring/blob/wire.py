@@ -5,6 +5,7 @@ integers one Python object at a time.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,26 @@ def metadata(blob: bytes) -> dict[str, str]:
     return {_text(entry, _KEY): _text(entry, _VALUE) for entry in entries}
 
 
+def sections(blob: bytes) -> list[memoryview]:
+    """The model's own bytes, then each field appended to them. The first of those is a graph."""
+    model, graphs, cuts, start = memoryview(blob), 0, [0], 0
+    for number, _, end in _fields(model):
+        graphs += number == _MODEL_GRAPH
+        cuts += [start] if graphs > 1 else []
+        start = end
+    return [model[start:end] for start, end in pairwise([*cuts, len(model)])]
+
+
 class Contents:
     """The arrays of a serialised model, by name."""
 
     def __init__(self, blob: bytes) -> None:
         model = memoryview(blob)
-        graph = _first(model, _MODEL_GRAPH)
+        graphs = list(_every(model, _MODEL_GRAPH))
+        tensors = (tensor for graph in graphs for tensor in _every(graph, _GRAPH_INITIALIZER))
         self._functions = {_text(f, _KEY): f for f in _every(model, _MODEL_FUNCTION)}
-        self._tensors = {_text(t, _TENSOR_NAME): t for t in _every(graph, _GRAPH_INITIALIZER)}
-        self._nodes = {_text(node, _NODE_OUTPUT): node for node in _all_nodes(graph)}
+        self._tensors = {_text(t, _TENSOR_NAME): t for t in tensors}
+        self._nodes = {_text(n, _NODE_OUTPUT): n for graph in graphs for n in _all_nodes(graph)}
 
     def function(self, name: str) -> bytes:
         return bytes(self._functions[name])
@@ -87,8 +99,9 @@ def _all_nodes(graph: memoryview) -> Iterator[memoryview]:
 def _array(tensor: memoryview) -> NDArray[Any]:
     dtype = _DTYPES[_first(tensor, _TENSOR_TYPE)]
     shape = tuple(_every(tensor, _TENSOR_DIMS))
-    # The copy is aligned, and lets the blob's other bytes go.
-    return np.frombuffer(_first(tensor, _TENSOR_BYTES), dtype).reshape(shape).copy()
+    array = np.frombuffer(_first(tensor, _TENSOR_BYTES), dtype).reshape(shape)
+    # The copy is aligned, and lets the blob's other bytes go. An encoder is too large to double.
+    return array if dtype == "<f4" else array.copy()
 
 
 def _text(message: memoryview, number: int) -> str:
@@ -103,6 +116,11 @@ def _first(message: memoryview, number: int) -> Any:
 
 def _every(message: memoryview, number: int) -> Iterator[Any]:
     """Each value of one field: an integer, or a view of its bytes."""
+    return (value for field, value, _ in _fields(message) if field == number)
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, Any, int]]:
+    """Each field's number, its value, and where it ends."""
     position, end = 0, len(message)
     while position < end:
         tag, position = _varint(message, position)
@@ -119,8 +137,7 @@ def _every(message: memoryview, number: int) -> Iterator[Any]:
             raise ValueError("it is not an ONNX file")
         if position > end:
             raise ValueError("it is truncated")
-        if tag >> 3 == number:
-            yield value
+        yield tag >> 3, value, position
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
