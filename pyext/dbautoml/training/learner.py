@@ -63,6 +63,8 @@ class Algorithm:
     gives_probabilities: bool = False
     # The share of the loss that the mean of its folds' models saves over one model of all rows.
     bagging_gain: float = 0.0
+    # How many times larger than one fold's model it makes a model of all the rows.
+    refit_size: float = 1.0
     # Its share of the time for selection, relative to the others.
     share: float = 1.0
 

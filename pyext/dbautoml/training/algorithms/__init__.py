@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dbautoml.training.learner import Algorithm
 
+# A text's reader is also a candidate by itself, under the name of its tier.
+READERS = ("ngrams", "embed", "finetune")
+_ONE_LABEL_ONLY = ("adaboost", "decision_tree", "naive_bayes", "svm")
+
 
 def names() -> list[str]:
     """Found without importing, since the database's process checks names too."""
@@ -14,6 +18,13 @@ def names() -> list[str]:
     return sorted(module.name for module in modules if not module.name.startswith("_"))
 
 
+def suits(name: str, task: str) -> bool:
+    if task == "multilabel":
+        return name not in _ONE_LABEL_ONLY
+    return task != "regression" or name != "naive_bayes"
+
+
 def load(name: str) -> "Algorithm":
-    algorithm: Algorithm = importlib.import_module(f"{__name__}.{name}").ALGORITHM
+    module = "_reader" if name in READERS else name
+    algorithm: Algorithm = importlib.import_module(f"{__name__}.{module}").ALGORITHM
     return algorithm
