@@ -41,3 +41,24 @@ SELECT name, version, d.created_by, v.created_at, v.origin, d.replay_of, d.engin
        v.budget_seconds, v.options, d.libraries, d.recipe
 FROM own_versions v LEFT JOIN stored_lineage d USING (name, version)
 ORDER BY name, version;
+
+CREATE OR REPLACE VIEW promotions AS
+SELECT name, version, previous, reason, promoted_by, promoted_at
+FROM own_promotions
+ORDER BY name, position;
+
+CREATE OR REPLACE VIEW grants AS
+SELECT name, coalesce(CAST(grantee AS text), 'public') AS role, granted_by, granted_at
+FROM own_grants
+ORDER BY name, granted_at;
+
+CREATE OR REPLACE VIEW jobs AS
+SELECT id, name, state, stage, progress, error, message, result, function,
+       CAST(arguments AS json) AS arguments, CAST(submitter AS text) AS submitted_by, submitted_at,
+       started_at, finished_at, spent_seconds, attempts, worker
+FROM own_jobs
+ORDER BY id;
+
+CREATE OR REPLACE VIEW settings AS
+SELECT setting, value FROM stored_settings
+ORDER BY setting;

@@ -28,6 +28,11 @@ def split_name(name: str, *, fold: bool) -> tuple[str, ...]:
     return tuple(unquote(part, fold=fold) for part in re.findall(_PART, name))
 
 
+def role_name(role: str | None) -> str | None:
+    """The name itself, of a role as SQL spells it."""
+    return role and split_name(role, fold=False)[0]
+
+
 def unquote(part: str, *, fold: bool) -> str:
     if part.startswith('"'):
         return part[1:-1].replace('""', '"')

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -115,13 +115,42 @@ class Outputs:
     extras: tuple[Extra, ...] = ()
 
 
-class Session(Protocol):
-    """One call of a SQL function, with the caller's rights, transaction and search path.
-
-    Statements take their parameters as $1, $2 and so on.
-    """
+class Catalog(Protocol):
+    """Access to the tables in `automl`. Statements take their parameters as $1, $2 and so on."""
 
     dialect: Dialect
+
+    def catalog(self, sql: str, *parameters: object) -> list[Row]:
+        """Runs a statement on those tables, with full rights. Check the caller's first."""
+
+    def atomic(self) -> AbstractContextManager[None]:
+        """The writes made inside happen together or not at all."""
+
+
+class Background(Protocol):
+    """The job that a call is made for."""
+
+    # By the job's earlier attempts.
+    spent_seconds: float
+
+    def checkpoints(self) -> list[bytes]:
+        """What earlier attempts saved, in order."""
+
+    def save_checkpoint(self, content: bytes) -> None: ...
+
+    def on_cancel(self, conclude: Callable[[], None]) -> None:
+        """From now on, `Session.poll` answers a cancel by calling this, and does not raise."""
+
+    def was_cancelled(self) -> bool:
+        """The last word: a cancel that comes after this is too late."""
+
+
+class Session(Catalog, Protocol):
+    """One call of a SQL function, with the caller's rights, transaction and search path."""
+
+    job: Background | None
+    # Whether the database can run our functions, and so have live views.
+    has_python: bool
     # The interpreter for child processes.
     python: str
     # When the call began, by `time.monotonic`.
@@ -129,9 +158,6 @@ class Session(Protocol):
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         """Runs a statement as the caller."""
-
-    def catalog(self, sql: str, *parameters: object) -> list[Row]:
-        """Runs a statement on the tables in `automl`, with full rights. Check `owns` first."""
 
     def user(self) -> str | None:
         """The caller's role, where the engine has roles."""
@@ -142,8 +168,19 @@ class Session(Protocol):
     def check_writable(self) -> None:
         """Raises where nothing can be saved, so that long work is not done in vain."""
 
-    def atomic(self) -> AbstractContextManager[None]:
-        """The writes made inside happen together or not at all."""
+    def is_administrator(self) -> bool: ...
+
+    def take_fit_slot(self, slots: int) -> bool:
+        """Whether one of so many places for a fit inside a shared server is now this caller's."""
+
+    def job_settings(self) -> str:
+        """JSON of the caller's settings that a job needs in order to read the same rows."""
+
+    def dispatch(self, job: int) -> None:
+        """Hears, inside `atomic`, that a job has been queued."""
+
+    def can_wait(self) -> bool:
+        """Whether the caller's transaction lets a job run, and would see it end."""
 
     def report(self, message: Message) -> None: ...
 
@@ -167,11 +204,14 @@ class Session(Protocol):
     def changed(self, name: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> None:
         """Hears, inside `atomic`, that a model has changed, with the tickets that came and went."""
 
+    def users_changed(self, name: str) -> None:
+        """Hears, inside `atomic`, that a model has gained or lost a grant, or is gone."""
+
     def locate(self, name: str) -> Relation:
         """What CREATE TABLE or CREATE VIEW would take this name to mean."""
 
-    def view_definitions(self) -> list[tuple[str, str]]:
-        """The name and SQL of every view that may score with a model, whoever owns it."""
+    def view_definitions(self, name: str, owner: str | None) -> list[tuple[str, str]]:
+        """The name and SQL of every view that may score, and whose owner may use this model."""
 
     def write_scores(
         self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation

@@ -1,13 +1,14 @@
--- Tables are closed to everyone, whatever default privileges say, and go into pg_dump's output.
--- Views are open, behind a barrier that keeps a caller's functions from rows that are not theirs.
+-- Tables are closed to all but workers, whatever default privileges say, and go into pg_dump's
+-- output. Views are open, behind a barrier that keeps a caller's functions from others' rows.
 DO $$
 DECLARE
     relation record;
     grantee text;
+    is_extension boolean := EXISTS (SELECT FROM pg_extension WHERE extname = 'automl');
 BEGIN
     FOR relation IN
         SELECT oid::regclass AS name, relname, relkind, relacl FROM pg_class
-        WHERE relnamespace = 'automl'::regnamespace AND relkind IN ('r', 'v')
+        WHERE relnamespace = 'automl'::regnamespace AND relkind IN ('r', 'v', 'S')
           AND relname NOT LIKE 'serving\_%'
     LOOP
         FOR grantee IN
@@ -16,10 +17,10 @@ BEGIN
         LOOP
             EXECUTE format('REVOKE ALL ON %s FROM %s', relation.name, grantee);
         END LOOP;
-        IF relation.relkind = 'v' AND relation.relname <> 'own_versions' THEN
+        IF relation.relkind = 'v' AND relation.relname NOT LIKE 'own\_%' THEN
             EXECUTE format('ALTER VIEW %s SET (security_barrier)', relation.name);
             EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation.name);
-        ELSIF relation.relname LIKE 'stored\_%' THEN
+        ELSIF is_extension AND (relation.relname LIKE 'stored\_%' OR relation.relkind = 'S') THEN
             PERFORM pg_extension_config_dump(relation.name, '');
         END IF;
     END LOOP;
@@ -28,8 +29,13 @@ BEGIN
     FOR grantee IN
         SELECT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
         FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner))) acl
-        WHERE oid = 'automl.cache_blob'::regproc AND acl.grantee <> acl.grantor
+        WHERE oid = to_regproc('automl.cache_blob') AND acl.grantee <> acl.grantor
     LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION automl.cache_blob FROM %s', grantee);
+    END LOOP;
+
+    -- After an update, workers get their rights back, and to any new tables.
+    FOR grantee IN SELECT role FROM automl.stored_worker_roles JOIN pg_roles ON oid = role LOOP
+        PERFORM automl.allow_worker(grantee::regrole);
     END LOOP;
 END $$;

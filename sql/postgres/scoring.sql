@@ -2,13 +2,13 @@
 -- checked, and blobs fetched, here in SQL. The functions in Python are declared in ddl.py.
 
 -- The settings make a row's text the same in every session.
-CREATE FUNCTION automl.row_json(anyelement) RETURNS text
+CREATE OR REPLACE FUNCTION automl.row_json(anyelement) RETURNS text
     LANGUAGE internal STABLE STRICT PARALLEL SAFE
     SET extra_float_digits = 1 SET IntervalStyle = postgres SET lc_monetary = 'C'
     AS 'to_json';
 
 -- The only way for a blob to reach a backend's scorer: from the catalog, by its secret ticket.
-CREATE FUNCTION automl.load(ticket text) RETURNS boolean
+CREATE OR REPLACE FUNCTION automl.load(ticket text) RETURNS boolean
     STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN (
         SELECT automl.cache_blob(v.ticket, f.content, current_setting('automl.cache_size', true))
@@ -16,12 +16,12 @@ CREATE FUNCTION automl.load(ticket text) RETURNS boolean
         WHERE v.ticket = load.ticket AND f.file = 'model'
     );
 
-CREATE FUNCTION automl.name_exists(name text) RETURNS boolean
+CREATE OR REPLACE FUNCTION automl.name_exists(name text) RETURNS boolean
     STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN EXISTS (SELECT FROM automl.stored_names n WHERE n.name = name_exists.name);
 
 -- Python leaves its error here and returns NULL, since PL/Python would add a class and a traceback.
-CREATE FUNCTION automl.raise_error(result anyelement) RETURNS anyelement
+CREATE OR REPLACE FUNCTION automl.raise_error(result anyelement) RETURNS anyelement
     LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     error text[] := automl.take_error();
@@ -34,7 +34,7 @@ BEGIN
     RAISE USING ERRCODE = error[1], MESSAGE = error[2], HINT = error[3];
 END $$;
 
-CREATE FUNCTION automl.loaded(ticket text) RETURNS text
+CREATE OR REPLACE FUNCTION automl.loaded(ticket text) RETURNS text
     LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
 BEGIN
     IF automl.is_cached(ticket) THEN
@@ -47,7 +47,7 @@ END $$;
 
 -- Being STABLE, it reads with the statement's snapshot: one statement never mixes versions.
 -- A session that forces JIT would otherwise compile the query here anew for every row.
-CREATE FUNCTION automl.serve(model text) RETURNS text
+CREATE OR REPLACE FUNCTION automl.serve(model text) RETURNS text
     LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET jit = off AS $$
 DECLARE
     found_ticket text;
@@ -70,7 +70,7 @@ BEGIN
 END $$;
 
 -- PL/Python is not told how many rows a MOVE has passed.
-CREATE FUNCTION automl.skip_rows(cursor refcursor, wanted integer) RETURNS bigint
+CREATE OR REPLACE FUNCTION automl.skip_rows(cursor refcursor, wanted integer) RETURNS bigint
     LANGUAGE plpgsql AS $$
 DECLARE
     moved bigint;
@@ -81,7 +81,7 @@ BEGIN
 END $$;
 
 -- The next rows of a cursor as a table, so that automl_score copies them without Python.
-CREATE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
+CREATE OR REPLACE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
     RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', rows, cursor);

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from dbautoml.catalog import details
+from dbautoml.catalog import details, grants
 from dbautoml.errors import NameTaken, PermissionDenied, UnknownModel
 from dbautoml.manifest import Manifest
+from dbautoml.quoting import role_name
 from dbautoml.records import Score
 from dbautoml.references import Reference, explain_absence
 from dbautoml.session import ServedVersion, Session
@@ -40,7 +41,7 @@ class Version(ServedVersion):
 
 @dataclass(frozen=True)
 class Provenance:
-    origin: Literal["fit", "replay", "import", "distil"]
+    origin: Literal["fit", "retrain", "replay", "import", "distil"]
     parent: int | None = None  # the version that this one was made from
     source: str | None = None
     # A name for `Session.resolve`, unless the source was temporary.
@@ -53,10 +54,18 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class Forecasts:
+    """What the catalog needs to know of a forecast model, whose manifest is its own."""
+
+    target: str
+    task: str = "forecast"
+
+
+@dataclass(frozen=True)
 class NewVersion:
     name: str
     blob: bytes
-    manifest: Manifest
+    manifest: Manifest | Forecasts
     score: Score
     provenance: Provenance
     # Each is a sequence of one of the kinds in `details.RECORD_TABLES`.
@@ -79,6 +88,15 @@ def find(session: Session, model: str) -> Version:
     return choose(owned_history(session, reference.name), reference)
 
 
+def find_granted(session: Session, model: str) -> Version:
+    """The version that `model` means, if the caller may score with it."""
+    reference = Reference.parse(model)
+    versions = history(session, reference.name)
+    if versions and (session.owns(versions[0].owner) or grants.holds(session, reference.name)):
+        return choose(versions, reference)
+    return find(session, model)
+
+
 def choose(versions: Sequence[Version], reference: Reference) -> Version:
     for version in versions:
         if version.active if reference.version is None else version.version == reference.version:
@@ -90,6 +108,9 @@ def owned_history(session: Session, name: str) -> list[Version]:
     versions = history(session, name)
     if versions and session.owns(versions[0].owner):
         return versions
+    if versions and grants.holds(session, name):
+        hint = "A grant allows scoring and explaining, and the rest is the owner's."
+        raise PermissionDenied(f'Permission denied for the model "{name}"', hint)
     names = session.catalog("SELECT DISTINCT name, owner FROM automl.stored_versions")
     own = [Reference(known) for known, owner in names if session.owns(owner)]
     raise explain_absence(Reference(name), own, name_exists=bool(versions))
@@ -102,7 +123,9 @@ def read_blob(session: Session, version: ServedVersion) -> bytes:
     return blob
 
 
-def check_can_add(session: Session, name: str, target: str, source: str | None = None) -> None:
+def check_can_add(
+    session: Session, name: str, target: str, source: str | None = None, *, forecast: bool = False
+) -> None:
     """Refuses a name that means something else. Give `source` where the name is its default."""
     versions = history(session, name)
     if not versions:
@@ -112,6 +135,8 @@ def check_can_add(session: Session, name: str, target: str, source: str | None =
         raise PermissionDenied(f'Permission denied: the model "{name}" is another role\'s', hint)
     if versions[-1].target.casefold() != target.casefold():
         raise NameTaken(f'The model "{name}" predicts "{versions[-1].target}"', hint)
+    if (versions[-1].task == "forecast") != forecast:
+        raise NameTaken(f'The model "{name}" {"is not" if forecast else "is"} a forecast', hint)
     last_source = next((each.source for each in reversed(versions) if each.source), None)
     if source is not None and last_source != source:
         origin = f"was fitted from {last_source}" if last_source else "was imported"
@@ -127,15 +152,16 @@ def add(session: Session, new: NewVersion, *, activate: bool) -> Version:
             new.name,
         )
         # Again, now that the name is locked: it may have been taken during the fit.
-        check_can_add(session, new.name, new.manifest.target)
+        forecast = isinstance(new.manifest, Forecasts)
+        check_can_add(session, new.name, new.manifest.target, forecast=forecast)
         _insert(session, new, number)
         version = history(session, new.name)[-1]
         for file, content in {details.MODEL_FILE: new.blob, **new.files}.items():
             details.write_file(session, version, file, content)
         for records in new.records:
             details.write_records(session, version, records)
-        if activate:
-            promote(session, version)
+        if not (session.job and session.job.was_cancelled()) and activate:
+            promote(session, version, new.provenance.origin)
         session.changed(new.name, added=[version.ticket])
         session.poll()
         return history(session, new.name)[-1]
@@ -152,7 +178,11 @@ def _insert(session: Session, new: NewVersion, number: int) -> None:
         "active": False,
         "task": new.manifest.task,
         "target": new.manifest.target,
-        "prediction_type": session.prediction_type(new.manifest),
+        "prediction_type": (
+            "double precision"
+            if isinstance(new.manifest, Forecasts)
+            else session.prediction_type(new.manifest)
+        ),
         "metric": new.score.metric,
         "score": new.score.value,
         "score_low": new.score.low,
@@ -177,22 +207,43 @@ def lock(session: Session, name: str) -> None:
     )
 
 
-def promote(session: Session, version: Version) -> None:
+def promote(session: Session, version: Version, reason: str) -> None:
     """Makes this the one active version. Call it with the name locked."""
+    now = datetime.now(UTC)
+    session.catalog(
+        "INSERT INTO automl.stored_promotions "
+        "WITH earlier AS (SELECT * FROM automl.stored_promotions WHERE name = $1) "
+        "SELECT $1, (SELECT count(*) FROM earlier), $2, "
+        "(SELECT version FROM earlier ORDER BY position DESC LIMIT 1), $3, $4, $5",
+        *(version.name, version.version, reason, role_name(session.user()), now),
+    )
     session.catalog(
         "UPDATE automl.stored_versions SET active = false WHERE name = $1 AND active", version.name
     )
     session.catalog(
         "UPDATE automl.stored_versions SET active = true, promoted_at = $3 "
         "WHERE name = $1 AND version = $2",
-        *(version.name, version.version, datetime.now(UTC)),
+        *(version.name, version.version, now),
     )
     session.changed(version.name)
 
 
+def renew_tickets(session: Session, name: str) -> None:
+    """Those that a role saw while it had a grant are then worth nothing."""
+    versions = history(session, name)
+    for version in versions:
+        session.catalog(
+            "UPDATE automl.stored_versions SET ticket = $3 WHERE name = $1 AND version = $2",
+            *(name, version.version, secrets.token_hex(16)),
+        )
+    session.changed(name, dropped=[version.ticket for version in versions])
+
+
 def last_promoted(session: Session, name: str) -> Version | None:
+    """Of the inactive versions, the one that was active last."""
     rows = session.catalog(
-        "SELECT version FROM automl.stored_versions WHERE name = $1 AND promoted_at IS NOT NULL "
+        "SELECT version FROM automl.stored_versions "
+        "WHERE name = $1 AND NOT active AND promoted_at IS NOT NULL "
         "ORDER BY promoted_at DESC LIMIT 1",
         name,
     )
@@ -209,5 +260,7 @@ def drop(session: Session, versions: Sequence[Version]) -> None:
             *(name, version.version),
         )
     if not history(session, name):
-        session.catalog("DELETE FROM automl.stored_names WHERE name = $1", name)
+        for table in ("promotions", "grants", "names"):
+            session.catalog(f"DELETE FROM automl.stored_{table} WHERE name = $1", name)
+        session.users_changed(name)
     session.changed(name, dropped=[version.ticket for version in versions])

@@ -14,8 +14,13 @@ from dbautoml.records import FitResult
 from dbautoml.references import MAX_NAME_LENGTH, check_name
 from dbautoml.session import Session, Source, SourceColumn
 from dbautoml.training.client import Trainer, check_options
+from dbautoml.training.request import FitRequest, Journal
+from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.reading import TrainingRows, read_for_training
+
+# What a resumed fit has left at least: of its budget, and in all.
+_LEAST_SHARE, _LEAST_SECONDS = 0.2, 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ def check_call(
     parsed = parse_options(options, found)
     check_options(parsed)
     _check_target(column, parsed)
+    parsed = within_limits(session, parsed, seconds)
     chosen = check_name(found.name.replace("@", "_")[:MAX_NAME_LENGTH] if name is None else name)
     versions.check_can_add(session, chosen, column.name, found.identity if name is None else None)
     return FitCall(found, column, seconds, chosen, parsed, json.dumps(json.loads(options)))
@@ -54,20 +60,16 @@ def _check_target(target: SourceColumn, options: FitOptions) -> None:
 
 
 def plan(session: Session, call: FitCall) -> str:
-    with Trainer(session.python) as trainer:
+    with start_trainer(session) as trainer:
         planned = trainer.plan(read_rows(session, call).request, session.poll)
     return json.dumps(planned, ensure_ascii=False)
 
 
 def fit(session: Session, call: FitCall) -> Version:
     session.check_writable()
-    with Trainer(session.python) as trainer:
-        rows = read_rows(session, call)
-        evidence = gather(session, call.source, rows)
-        result = trainer.fit(rows.request, session.report, session.poll)
-    result = replace(result, findings=rows.findings + result.findings)
+    with start_trainer(session) as trainer:
+        new, result = train(session, trainer, call, read_rows(session, call))
     keeps_older = result.fallback and any(v.active for v in versions.history(session, call.name))
-    new = evidence.attach(new_version(session, call, rows, result), result)
     version = versions.add(session, new, activate=call.options.promote and not keeps_older)
     summarise(session, version, result)
     if keeps_older:
@@ -76,6 +78,27 @@ def fit(session: Session, call: FitCall) -> Version:
     elif not version.active:
         session.report(Notice(f"It stays inactive until automl_promote('{version.reference}')."))
     return version
+
+
+def train(
+    session: Session, trainer: Trainer, call: FitCall, rows: TrainingRows
+) -> tuple[NewVersion, FitResult]:
+    evidence = gather(session, call.source, rows)
+    request, journal = rows.request, None
+    if job := session.job:
+        job.on_cancel(trainer.stop)
+        journal = Journal(job.checkpoints(), job.save_checkpoint)
+        request = _resumed(request, job.spent_seconds if journal.saved else 0)
+    result = trainer.fit(request, session.report, session.poll, journal)
+    result = replace(result, findings=rows.findings + result.findings)
+    return evidence.attach(new_version(session, call, rows, result), result), result
+
+
+def _resumed(request: FitRequest, spent: float) -> FitRequest:
+    """Earlier attempts count against the budget, but leave enough of it to conclude."""
+    least = max(_LEAST_SHARE * (request.deadline - request.started), _LEAST_SECONDS)
+    spent = max(0, min(spent, request.deadline - time.monotonic() - least))
+    return replace(request, started=request.started - spent, deadline=request.deadline - spent)
 
 
 def read_rows(session: Session, call: FitCall) -> TrainingRows:

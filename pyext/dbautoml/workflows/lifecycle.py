@@ -24,7 +24,7 @@ def promote(session: Session, model: str) -> Version:
     with session.atomic():
         versions.lock(session, versions.find(session, model).name)
         version = versions.find(session, model)
-        versions.promote(session, version)
+        versions.promote(session, version, "promote")
     return version
 
 
@@ -42,7 +42,7 @@ def drop(session: Session, model: str) -> None:
         versions.drop(session, doomed)
         was_active = any(version.active for version in doomed)
         if was_active and (successor := versions.last_promoted(session, reference.name)):
-            versions.promote(session, successor)
+            versions.promote(session, successor, "drop")
             session.report(Notice(f"{successor.reference} is active again."))
 
 
@@ -51,7 +51,7 @@ def _refuse_if_in_use(session: Session, reference: Reference, doomed: Sequence[V
     meanings |= {version.name for version in doomed if version.active}
     dependent = [
         view
-        for view, sql in session.view_definitions()
+        for view, sql in session.view_definitions(reference.name, doomed[0].owner)
         if any(named.replace("''", "'") in meanings for named in _MODEL_IN_SQL.findall(sql))
     ]
     if dependent:

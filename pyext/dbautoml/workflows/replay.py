@@ -16,8 +16,8 @@ from dbautoml.lineage import Lineage
 from dbautoml.messages import Notice
 from dbautoml.options import parse_options
 from dbautoml.session import Scan, Session, Source, SourceColumn
-from dbautoml.training.client import Trainer
 from dbautoml.training.request import FitRequest
+from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import ROW_HASHES_FILE, gather, library_versions
 from dbautoml.workflows.explain import read_kept
 from dbautoml.workflows.fit import FitCall, new_version
@@ -39,7 +39,7 @@ def replay(session: Session, model: str, source: str | None) -> Version:
             f"{version.reference} was not fitted here, so it has nothing to replay"
         )
     call = _call(session, version, lineage, source)
-    with Trainer(session.python) as trainer:
+    with start_trainer(session) as trainer:
         rows = TrainingRows(_request(session, original, lineage, call), (), lineage.counted)
         evidence = gather(session, call.source, rows)
         result = trainer.replay(lineage.recipe, rows.request, session.report, session.poll)
@@ -57,7 +57,8 @@ def _call(session: Session, version: Version, lineage: Lineage, source: str | No
     _columns(found, version, lineage)
     options, seconds = version.options or "{}", version.budget_seconds or 0.0
     target = found.column(version.target)
-    return FitCall(found, target, seconds, version.name, parse_options(options, found), options)
+    allowed = within_limits(session, parse_options(options, found), seconds)
+    return FitCall(found, target, seconds, version.name, allowed, options)
 
 
 def _original_source(session: Session, version: Version, lineage: Lineage) -> Source:

@@ -18,7 +18,7 @@ from dbautoml.declare import Prediction, SqlFunction
 from dbautoml.engines.duckdb import macros, row_udfs, session_udfs, types
 from dbautoml.engines.duckdb.link import Link, find_link
 from dbautoml.engines.duckdb.session import DuckDBSession
-from dbautoml.errors import AutoMLError, SetupError
+from dbautoml.errors import AutoMLError
 from dbautoml.quoting import identifier
 from dbautoml.udfs import functions
 
@@ -74,21 +74,17 @@ def prepare_catalog(link: Link) -> None:
         )
         link.writable = not readonly
         numbers = session.catalog("SELECT number FROM automl.migrations")
-        applied, known = (
-            max((number for (number,) in numbers), default=0),
-            max(scripts.migrations()),
-        )
-        if applied > known:
-            raise SetupError("A newer dbautoml wrote this database's catalog", "Upgrade dbautoml.")
-        if applied < known and link.writable:
+        applied = max((number for (number,) in numbers), default=0)
+        scripts.refuse_newer(applied)
+        if applied < scripts.current_format() and link.writable:
             schema = identifier(link.database, "automl")
             upgrade = scripts.upgrade_script("duckdb", applied)
             cursor.execute(
                 f"BEGIN; CREATE SCHEMA IF NOT EXISTS {schema}; USE {schema}; {upgrade}; COMMIT"
             )
             link.has_catalog = True
-        elif 0 < applied < known:
-            raise SetupError("The catalog needs an upgrade", "Open the database for writing once.")
+        elif applied:
+            scripts.require_current(applied, "Open the database for writing once.")
 
 
 def _create_udfs(cursor: duckdb.DuckDBPyConnection) -> None:

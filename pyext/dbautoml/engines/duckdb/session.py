@@ -1,5 +1,6 @@
 """A session on one DuckDB connection."""
 
+import json
 import os
 import re
 import sys
@@ -22,6 +23,7 @@ from dbautoml.quoting import identifier, literal, split_name
 from dbautoml.session import (
     SCORED_TABLE_COMMENT,
     VIEW_COMMENT,
+    Background,
     Dialect,
     Outputs,
     Relation,
@@ -50,6 +52,8 @@ _RELATIONS = """
 class DuckDBSession:
     dialect: Dialect = "duckdb"
     python = sys.executable
+    has_python = True
+    job: Background | None = None
 
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, link: Link, scope: Scope | None = None
@@ -79,6 +83,26 @@ class DuckDBSession:
     def check_writable(self) -> None:
         if not self._link.writable:
             raise SetupError("The database is open read-only")
+
+    def is_administrator(self) -> bool:
+        return True
+
+    def take_fit_slot(self, slots: int) -> bool:
+        return True
+
+    def job_settings(self) -> str:
+        ((path, zone),) = self.query(
+            "SELECT current_setting('search_path'), current_setting('TimeZone')"
+        )
+        return json.dumps({"search_path": path, "TimeZone": zone})
+
+    def dispatch(self, job: int) -> None:
+        runner = self._link.runner
+        self.catalog("UPDATE automl.stored_jobs SET worker = $2 WHERE id = $1", job, runner.name)
+        runner.wake()
+
+    def can_wait(self) -> bool:
+        return self.transaction_id() is None
 
     def transaction_id(self) -> int | None:
         """That of the caller's open transaction, if any."""
@@ -209,6 +233,9 @@ class DuckDBSession:
         for ticket in dropped:
             CACHE.discard(ticket)
 
+    def users_changed(self, name: str) -> None:
+        pass
+
     def locate(self, name: str) -> Relation:
         *qualifiers, last = split_name(name, fold=False)
         ((database, schema),) = self.query("SELECT current_database(), current_schema()")
@@ -226,9 +253,9 @@ class DuckDBSession:
             identifier(*parts), identifier(*parts[:2]), self._identity(*parts), kind, comment
         )
 
-    def view_definitions(self) -> list[tuple[str, str]]:
+    def view_definitions(self, name: str, owner: str | None) -> list[tuple[str, str]]:
         rows = self.query("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
-        return [(name, sql or "") for name, sql in rows]
+        return [(view, sql or "") for view, sql in rows]
 
     def write_scores(
         self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation

@@ -87,7 +87,8 @@ def receive_sources(
     pairs = zip(function.parameters, values, strict=True)
     names = [value for parameter, value in pairs if parameter.type is SourceName]
     for name, scan in zip(names, scans, strict=True):
-        session.receive(name, scan)
+        if name is not None:
+            session.receive(name, scan)
 
 
 def call(function: SqlFunction, session: Session, values: Sequence[object]) -> object:

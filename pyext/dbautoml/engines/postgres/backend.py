@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from dbautoml.declare import DECLARED, SqlFunction
-from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres import caller, freshness, spi
 from dbautoml.errors import AutoMLError, InvalidArgument, UnknownModel
 from dbautoml.references import Reference, explain_absence
 
@@ -125,12 +125,14 @@ def call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object:
 @_reporting
 def _call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object:
     started = time.monotonic()  # The budget covers a new backend's imports too.
-    from dbautoml.engines.postgres.session import PostgresSession
+    freshness.require_same_code()
+    from dbautoml.engines.postgres.backend_session import BackendSession
 
-    session = PostgresSession(started)
+    session = BackendSession(started)
     function = _function(module, name)
     # All that the call did is undone with its error, whoever catches that.
-    with session.atomic():
+    with caller.through(spi), session.atomic():
+        freshness.require_current_catalog()
         result = function.implementation(session, *function.arguments(arguments))
     return [astuple(row) for row in result] if function.columns else result
 

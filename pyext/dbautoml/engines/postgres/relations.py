@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres import caller
 from dbautoml.errors import InvalidArgument, UnknownTable, nearest
 from dbautoml.manifest import Manifest
 from dbautoml.quoting import identifier, split_name
@@ -62,16 +62,18 @@ _VISIBLE = """
 
 def resolve(name: str) -> Source:
     parts = split_name(name, fold=True)
-    found = spi.query(_RELATION, [identifier(*parts)]) if name else []
+    found = caller.query(_RELATION, [identifier(*parts)]) if name else []
     if not found or found[0][3] not in "rvmpf":
-        hint = nearest(parts[-1], (known for (known,) in spi.query(_VISIBLE)))
+        hint = nearest(parts[-1], (known for (known,) in caller.query(_VISIBLE)))
         raise UnknownTable(f'No such table: "{name}"', hint)
     oid, schema, own_name, *_ = found[0]
     sql = identifier(schema, own_name)
-    spi.execute(f"SELECT FROM {sql} LIMIT 0")  # Refuses a role with no right to it, and locks it.
+    caller.execute(
+        f"SELECT FROM {sql} LIMIT 0"
+    )  # Refuses a role with no right to it, and locks it.
     columns = tuple(
         SourceColumn(column, kind, _family(kind, category))
-        for column, kind, category in spi.query(_COLUMNS, [oid])
+        for column, kind, category in caller.query(_COLUMNS, [oid])
     )
     lasting = None if schema.startswith("pg_temp_") else sql
     return Source(own_name, _identity(schema, own_name), sql, columns, lasting)
@@ -90,11 +92,11 @@ def locate(name: str) -> Relation:
     *qualifiers, last = split_name(name, fold=True)
     if len(last.encode()) > _MAX_NAME_BYTES:
         raise InvalidArgument(f'The name "{last}" is longer than {_MAX_NAME_BYTES} bytes')
-    schema = qualifiers[-1] if qualifiers else spi.query("SELECT current_schema::text")[0][0]
+    schema = qualifiers[-1] if qualifiers else caller.query("SELECT current_schema::text")[0][0]
     if schema is None:
         raise InvalidArgument(f'No schema on the search path can hold "{last}"', "Name a schema.")
     sql, identity = identifier(*qualifiers[:-1], schema, last), _identity(schema, last)
-    for *_, kind, comment in spi.query(_RELATION, [sql]):
+    for *_, kind, comment in caller.query(_RELATION, [sql]):
         return Relation(sql, identifier(schema), identity, _KINDS.get(kind, "other"), comment)
     return Relation(sql, identifier(schema), identity, None, None)
 

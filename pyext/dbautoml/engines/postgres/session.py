@@ -1,62 +1,54 @@
-"""A session inside a Postgres backend."""
+"""What a session on Postgres does alike in a backend and in a worker."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-import plpy
-
-from dbautoml import messages
-from dbautoml.catalog import details, versions
-from dbautoml.engines.postgres import relations, spi, views
-from dbautoml.errors import SetupError
+from dbautoml.engines.postgres import caller, relations, views
 from dbautoml.manifest import Manifest
-from dbautoml.quoting import identifier
-from dbautoml.session import Dialect, Outputs, Relation, Row, Scan, ServedVersion, Source
-from dbautoml.workflows.serving import CACHE, Served
+from dbautoml.session import Background, Dialect, Relation, Row, Scan, Session, Source
+from dbautoml.workflows.serving import CACHE
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class PostgresSession:
+class PostgresSession(Session):
+    """Use it inside `caller.through`."""
+
     dialect: Dialect = "postgres"
+    has_python = True
+    job: Background | None = None
 
     def __init__(self, started: float) -> None:
         self.python = sys.executable
         self.started = started
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
-        return spi.query(sql, parameters)
+        return caller.query(sql, parameters)
 
     def catalog(self, sql: str, *parameters: object) -> list[Row]:
-        return spi.privileged(sql, parameters)
-
-    def user(self) -> str | None:
-        return identifier(self.query("SELECT current_user")[0][0])
+        return caller.privileged(sql, parameters)
 
     def owns(self, owner: str | None) -> bool:
         # Asked with a pinned search path, where no function or type of the caller's can answer.
         sql = "SELECT pg_has_role($1::regrole::oid, $2::regrole::oid, 'USAGE')"
         return bool(self.catalog(sql, self.user(), owner)[0][0])
 
-    def check_writable(self) -> None:
-        if self.query("SHOW transaction_read_only") == [("on",)]:
-            raise SetupError("The transaction is read-only")
+    def is_administrator(self) -> bool:
+        sql = "SELECT nspowner::regrole::text FROM pg_namespace WHERE nspname = 'automl'"
+        return self.owns(self.catalog(sql)[0][0])
 
-    def atomic(self) -> AbstractContextManager[None]:
-        subtransaction: AbstractContextManager[None] = plpy.subtransaction()
-        return subtransaction
+    def job_settings(self) -> str:
+        return str(self.query("SELECT automl.job_settings()")[0][0])
 
-    def report(self, message: messages.Message) -> None:
-        is_warning = isinstance(message, messages.Notice) and message.warning
-        (plpy.warning if is_warning else plpy.notice)(messages.as_line(message))
+    def dispatch(self, job: int) -> None:
+        self.catalog("NOTIFY automl_jobs")
 
-    def poll(self) -> None:
-        spi.poll()
+    def can_wait(self) -> bool:
+        return bool(self.catalog("SELECT automl.can_wait()")[0][0])
 
     def resolve(self, name: str) -> Source:
         return relations.resolve(name)
@@ -77,33 +69,15 @@ class PostgresSession:
     def changed(self, name: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> None:
         for ticket in dropped:
             CACHE.discard(ticket)
-        if dropped and not versions.history(self, name):
-            views.close_tickets(name)
 
     def locate(self, name: str) -> Relation:
         return relations.locate(name)
 
-    def view_definitions(self) -> list[tuple[str, str]]:
-        return views.definitions()
-
-    def write_scores(
-        self, version: ServedVersion, source: Source, outputs: Outputs, destination: Relation
-    ) -> int:
-        from dbautoml.engines.postgres import scores
-
-        scorer = CACHE.get(version.ticket, lambda: versions.read_blob(self, version))
-        model = Served(version.ticket, scorer, lambda file: details.read_file(self, version, file))
-        return scores.write(model, version, source, outputs, destination)
+    def view_definitions(self, name: str, owner: str | None) -> list[tuple[str, str]]:
+        return views.definitions(name, owner)
 
     def name_in_view(self, source: Source, view: Relation) -> str | None:
         return source.lasting_sql
 
     def write_view(self, destination: Relation, query: str) -> None:
         views.write(destination, query)
-
-    def live_query(
-        self, model: str, version: ServedVersion, source: Source, outputs: Outputs
-    ) -> str:
-        versions.lock(self, version.name)
-        views.open_tickets(version.name, str(versions.find(self, model).owner))
-        return views.live_query(model, version, source, outputs)

@@ -83,6 +83,10 @@ def query(sql: str, parameters: Sequence[object] = ()) -> list[Row]:
     return [tuple(row.values()) for row in execute(sql, parameters)]
 
 
+def fetch(cursor: str, rows: int) -> list[bytes]:
+    return [row["r"] for row in execute(f"FETCH {rows} FROM {cursor}")]
+
+
 def privileged(sql: str, parameters: Sequence[object] = ()) -> list[Row]:
     """Runs a statement as the extension's owner. It must touch nothing that a user defined."""
     rows: list[Row] = []

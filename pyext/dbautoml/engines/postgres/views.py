@@ -1,13 +1,13 @@
 """Live views, which score with their owner's right to the model.
 
 A function inside a view runs as the reader, but the tables that it names are read as its owner.
-So each model has a small view of its tickets, which only the model's owner may read.
+So each model has a small view of its tickets, which only its owner and grantees may read.
 """
 
 import hashlib
 from collections.abc import Sequence
 
-from dbautoml.engines.postgres import ddl, spi
+from dbautoml.engines.postgres import caller, ddl
 from dbautoml.quoting import identifier, literal
 from dbautoml.session import (
     SQL_FUNCTION_PREFIX,
@@ -22,10 +22,24 @@ from dbautoml.udfs import functions
 
 _DEFINITIONS = """
     SELECT DISTINCT r.ev_class::regclass::text, pg_get_viewdef(r.ev_class)
-    FROM pg_rewrite r
+    FROM pg_rewrite r JOIN pg_class v ON v.oid = r.ev_class
     JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
     JOIN pg_proc p ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
-    WHERE p.pronamespace = 'automl'::regnamespace OR starts_with(p.proname, 'automl_')
+    WHERE (p.pronamespace = 'automl'::regnamespace OR starts_with(p.proname, 'automl_'))
+      AND v.relnamespace <> 'automl'::regnamespace
+      AND (pg_has_role(v.relowner, $2::regrole::oid, 'USAGE')
+           OR automl.is_granted($1, pg_get_userbyid(v.relowner)))
+"""
+_GRANTEES = """
+    SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> grantor
+"""
+_DEPENDENTS = """
+    SELECT 1 FROM pg_depend d JOIN pg_class v ON v.oid = $1::regclass
+    WHERE deptype = 'n' AND (refclassid, refobjid) IN (
+        ('pg_class'::regclass, v.oid), ('pg_type'::regclass, v.reltype),
+        ('pg_type'::regclass, (SELECT typarray FROM pg_type WHERE oid = v.reltype))
+    ) AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = v.oid)
 """
 _OWN_FUNCTIONS = """
     SELECT DISTINCT p.oid::regprocedure::text
@@ -38,44 +52,47 @@ _OWN_FUNCTIONS = """
 
 def write(destination: Relation, query: str) -> None:
     """Replacing a view keeps its grants. A plain-SQL view's old function goes with its old text."""
-    unneeded = spi.query(_OWN_FUNCTIONS, [destination.sql, SQL_FUNCTION_PREFIX])
-    spi.execute(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
-    spi.execute(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
+    unneeded = caller.query(_OWN_FUNCTIONS, [destination.sql, SQL_FUNCTION_PREFIX])
+    caller.execute(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
+    caller.execute(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
     for (function,) in unneeded:
-        spi.execute(f"DROP FUNCTION {function}")
+        caller.execute(f"DROP FUNCTION {function}")
 
 
-def definitions() -> list[tuple[str, str]]:
-    return [(name, sql) for name, sql in spi.privileged(_DEFINITIONS)]
+def definitions(name: str, owner: str | None) -> list[tuple[str, str]]:
+    return [(view, sql) for view, sql in caller.privileged(_DEFINITIONS, [name, owner])]
 
 
 def _tickets_view(name: str) -> str:
     return "automl.serving_" + hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def open_tickets(name: str, owner: str) -> None:
-    view = _tickets_view(name)
-    if spi.privileged("SELECT 1 WHERE to_regclass($1) IS NOT NULL", [view]):
+def _exists(view: str) -> bool:
+    return bool(caller.privileged("SELECT 1 WHERE to_regclass($1) IS NOT NULL", [view]))
+
+
+def open_tickets(name: str) -> None:
+    """Follow it with `share_tickets`, which undoes any default privileges."""
+    if not _exists(view := _tickets_view(name)):
+        caller.privileged(f"""
+            CREATE VIEW {view} WITH (security_barrier) AS
+            SELECT unnest(ARRAY[name || '@' || version, CASE WHEN active THEN name END])
+                   AS reference, name || '@' || version AS model_version, ticket
+            FROM automl.stored_versions WHERE name = {literal(name)}
+        """)
+
+
+def share_tickets(name: str, roles: Sequence[str]) -> None:
+    """Lets these roles, and no others, read a model's tickets."""
+    if not _exists(view := _tickets_view(name)):
         return
-    spi.privileged(f"""
-        CREATE VIEW {view} WITH (security_barrier) AS
-        SELECT unnest(ARRAY[name || '@' || version, CASE WHEN active THEN name END]) AS reference,
-               name || '@' || version AS model_version, ticket
-        FROM automl.stored_versions WHERE name = {literal(name)}
-    """)
-    for (grantee,) in spi.privileged(
-        "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
-        "FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> grantor",
-        [view],
-    ):
-        spi.privileged(f"REVOKE ALL ON {view} FROM {grantee}")  # from default privileges
-    spi.privileged(f"GRANT SELECT ON {view} TO {owner}")
-
-
-def close_tickets(name: str) -> None:
-    view = _tickets_view(name)
-    if spi.privileged("SELECT 1 WHERE to_regclass($1) IS NOT NULL", [view]):
-        spi.privileged(f"DROP VIEW {view}")
+    for (grantee,) in caller.privileged(_GRANTEES, [view]):
+        caller.privileged(f"REVOKE ALL ON {view} FROM {grantee}")
+    if roles:
+        caller.privileged(f"GRANT SELECT ON {view} TO {', '.join(roles)}")
+    # Any role can name it in a view of its own, even one that cannot read it.
+    elif not caller.privileged(_DEPENDENTS, [view]):
+        caller.privileged(f"DROP VIEW {view}")
 
 
 def live_query(model: str, version: ServedVersion, source: Source, outputs: Outputs) -> str:
