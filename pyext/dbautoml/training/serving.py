@@ -57,7 +57,7 @@ class Serving:
         return too_slow or candidate.bag.latency * self.per_microsecond >= bagging_gain(candidate)
 
     def refit_seconds(self, candidate: Candidate) -> float:
-        return 0.1 + 1.3 * candidate.seconds / len(self.splits.folds())
+        return 0.1 + 1.3 * _refit_size(candidate) * candidate.seconds / len(self.splits.folds())
 
     def finishing_seconds(self, blend: Blend, workers: int) -> float:
         """To refit the members that want it."""
@@ -72,7 +72,9 @@ class Serving:
         return seconds if self.most is None else 2 * seconds + 1.5
 
     def _expected_size(self, candidate: Candidate) -> float:
-        return min(1.0, 1.2 / candidate.bag.count) if self.wants_refit(candidate) else 1.0
+        if not self.wants_refit(candidate):
+            return 1.0
+        return min(1.0, 1.2 / candidate.bag.count) * _refit_size(candidate)
 
     def _expected_latency(self, candidate: Candidate) -> float:
         return candidate.bag.latency * self._expected_size(candidate)
@@ -80,6 +82,10 @@ class Serving:
 
 def served_latency(candidate: Candidate) -> float:
     return candidate.bag.latency
+
+
+def _refit_size(candidate: Candidate) -> float:
+    return algorithms.load(candidate.config.algorithm).refit_size
 
 
 def bagging_gain(candidate: Candidate) -> float:

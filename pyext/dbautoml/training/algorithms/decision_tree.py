@@ -2,7 +2,7 @@
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from dbautoml.training.algorithms._scikit_trees import averaged, leaf_rows
+from dbautoml.training.algorithms._scikit_trees import averaged, leaf_rows, picks_one_class
 from dbautoml.training.data.inputs import INPUTS
 from dbautoml.training.data.lesson import Lesson
 from dbautoml.training.learner import Algorithm, Fitted, Shape
@@ -11,7 +11,7 @@ from dbautoml.training.search.space import Choice, Params, Range
 
 def fit(lesson: Lesson, params: Params) -> Fitted:
     binned = lesson.binned()
-    tree = (DecisionTreeClassifier if lesson.classifies else DecisionTreeRegressor)(
+    tree = (DecisionTreeClassifier if picks_one_class(lesson) else DecisionTreeRegressor)(
         max_depth=params["depth"],
         min_samples_leaf=leaf_rows(lesson, min(params["leaf_rows"], len(lesson.train) // 8)) or 1,
         random_state=lesson.seed,
