@@ -64,6 +64,7 @@ class Scan:
 
     columns: Sequence[SourceColumn]
     # Also read this column as the engine casts it to text, as each batch's last column.
+    # One of the family "other", such as a list, is read as JSON, there and among `columns`.
     labels: SourceColumn | None = None
     # Each row is kept with this chance. The same seed keeps the same rows.
     share: float = 1.0
@@ -221,8 +222,8 @@ class Session(Catalog, Protocol):
     def name_in_view(self, source: Source, view: Relation) -> str | None:
         """How this view must name the source; None for a temporary one."""
 
-    def write_view(self, destination: Relation, query: str) -> None:
-        """Creates or replaces a view, and marks it as ours."""
+    def write_view(self, destination: Relation, query: str, setup: Sequence[str] = ()) -> None:
+        """Creates or replaces a view, after what `setup` creates for it, and marks it as ours."""
 
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs

@@ -76,13 +76,17 @@ class DuckDBConnection:
 
     def cursor(self) -> Self:
         """Another connection to the same database."""
-        return type(self)(self.raw.cursor(), self._link.listener, self._link.database)
+        other = type(self)(self.raw.cursor(), self._link.listener, self._link.database)
+        other._link.runner = self._link.runner  # Its jobs outlive it.
+        return other
 
     def interrupt(self) -> None:
         self._link.cancelled.set()
         self.raw.interrupt()
 
     def close(self) -> None:
+        if self._link.runner.link is self._link:
+            self._link.runner.stop()
         self._link.forget()
         self.raw.close()
 

@@ -8,6 +8,7 @@ import itertools
 import threading
 import weakref
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -15,6 +16,9 @@ from dbautoml.catalog.versions import Version
 from dbautoml.engines.duckdb.spool import Spools
 from dbautoml.errors import AutoMLError, Cancelled, SetupError
 from dbautoml.messages import Listener
+
+if TYPE_CHECKING:
+    from dbautoml.engines.duckdb.runner import Runner
 
 _NUMBERS = itertools.count(1)
 _LINKS: dict[int, "Link"] = {}
@@ -30,6 +34,9 @@ class Uncommitted:
 
 
 class Link:
+    # Runs the jobs that this connection queues. `register` sets it.
+    runner: "Runner"
+
     def __init__(self, connection: duckdb.DuckDBPyConnection, database: str, listener: Listener):
         self.number = next(_NUMBERS)
         self.database = database  # the attached database that holds the catalog

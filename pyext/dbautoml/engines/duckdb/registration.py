@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from inspect import Parameter, Signature
@@ -17,6 +17,7 @@ from dbautoml.catalog import scripts
 from dbautoml.declare import Prediction, SqlFunction
 from dbautoml.engines.duckdb import macros, row_udfs, session_udfs, types
 from dbautoml.engines.duckdb.link import Link, find_link
+from dbautoml.engines.duckdb.runner import Runner, fail_abandoned
 from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.errors import AutoMLError
 from dbautoml.quoting import identifier
@@ -56,6 +57,7 @@ def register(
     """`database` holds the catalog; by default, it is the connection's current one."""
     ((current,),) = connection.execute("SELECT current_database()").fetchall()
     link = Link(connection, database or current, listener or messages.log)
+    link.runner = Runner(link, partial(register, listener=listener, database=link.database))
     with _SETTING_UP:
         _create_udfs(link.cursor)
         prepare_catalog(link)
@@ -85,6 +87,9 @@ def prepare_catalog(link: Link) -> None:
             link.has_catalog = True
         elif applied:
             scripts.require_current(applied, "Open the database for writing once.")
+        if link.writable:
+            with suppress(duckdb.TransactionException):  # A caller is resuming one.
+                fail_abandoned(session)
 
 
 def _create_udfs(cursor: duckdb.DuckDBPyConnection) -> None:
@@ -181,6 +186,7 @@ def _run_in_session(
     with _calling(caller["link"]) as link, closing(link.cursor.cursor()) as cursor:
         own_link = register(cursor, link.listener, link.database)
         own_link.cancelled, own_link.spools = link.cancelled, link.spools
+        own_link.runner = link.runner
         session = session_udfs.CursorSession(cursor, own_link, caller)
         session_udfs.receive_sources(session, function, values, scans)
         return session_udfs.call(function, session, values)

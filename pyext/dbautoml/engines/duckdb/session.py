@@ -7,12 +7,12 @@ import sys
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import duckdb
 import pyarrow as pa
 
-from dbautoml.catalog import versions
+from dbautoml.catalog import details, versions
 from dbautoml.engines.duckdb import types
 from dbautoml.engines.duckdb.link import Link, Uncommitted
 from dbautoml.engines.duckdb.scope import Scope
@@ -109,8 +109,11 @@ class DuckDBSession:
         first, second = (self.query("SELECT txid_current()")[0][0] for _ in range(2))
         return int(first) if first == second else None
 
+    def atomic(self) -> AbstractContextManager[None]:
+        return self._atomic()
+
     @contextmanager
-    def atomic(self) -> Iterator[None]:
+    def _atomic(self) -> Iterator[None]:
         with _CATALOG_WRITES, self._transaction() as callers:
             yield
             if callers is not None and self._depth == 1:
@@ -147,10 +150,13 @@ class DuckDBSession:
 
     def _files(self, version: ServedVersion) -> dict[tuple[str, str], bytes]:
         rows = self.catalog(
-            "SELECT file, content FROM automl.stored_files WHERE name = $1 AND version = $2",
+            "SELECT file FROM automl.stored_files WHERE name = $1 AND version = $2",
             *(version.name, version.version),
         )
-        return {(version.ticket, file): content for file, content in rows}
+        return {
+            (version.ticket, file): details.read_file(self, version, file) or b""
+            for (file,) in rows
+        }
 
     def report(self, message: Message) -> None:
         self._link.listener(message)
@@ -210,9 +216,9 @@ class DuckDBSession:
         return rows
 
     def batches(self, source: Source, scan: Scan) -> Generator[pa.RecordBatch]:
-        values = [_value(column) for column in scan.columns]
+        values = [_value(column, column == scan.labels) for column in scan.columns]
         if scan.labels:
-            values.append(f"CAST({identifier(scan.labels.name)} AS VARCHAR) AS automl_label")
+            values.append(f"{_as_text(scan.labels)} AS automl_label")
         sql = f"SELECT {', '.join(values) or 'NULL AS automl_nothing'} FROM {source.sql}"
         if scan.share < 1:
             sql += f" USING SAMPLE {100 * scan.share:.12f} PERCENT (bernoulli, {int(scan.seed)})"
@@ -273,8 +279,9 @@ class DuckDBSession:
             return identifier(self._link.database, *parts)
         return source.lasting_sql
 
-    def write_view(self, destination: Relation, query: str) -> None:
-        self.query(_create("VIEW", destination, query))
+    def write_view(self, destination: Relation, query: str, setup: Sequence[str] = ()) -> None:
+        for statement in (*setup, _create("VIEW", destination, query)):
+            self.query(statement)
         self.query(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
 
     def live_query(
@@ -309,9 +316,16 @@ def name_parts(name: str) -> tuple[str, ...]:
     return split_name(name, fold=False)
 
 
-def _value(column: SourceColumn) -> str:
+def _value(column: SourceColumn, is_label: bool) -> str:
     name = identifier(column.name)
-    return f"CAST(NULL AS BLOB) AS {name}" if column.family == "other" else name
+    if column.family != "other":
+        return name
+    return f"{_as_text(column) if is_label else 'CAST(NULL AS BLOB)'} AS {name}"
+
+
+def _as_text(column: SourceColumn) -> str:
+    name = identifier(column.name)
+    return f"CAST({f'to_json({name})' if column.family == 'other' else name} AS VARCHAR)"
 
 
 def _no_such_table(name: str, parts: Sequence[str], error: duckdb.Error) -> Exception:

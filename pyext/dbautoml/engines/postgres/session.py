@@ -79,5 +79,7 @@ class PostgresSession(Session):
     def name_in_view(self, source: Source, view: Relation) -> str | None:
         return source.lasting_sql
 
-    def write_view(self, destination: Relation, query: str) -> None:
+    def write_view(self, destination: Relation, query: str, setup: Sequence[str] = ()) -> None:
+        for statement in setup:
+            caller.execute(statement)
         views.write(destination, query)

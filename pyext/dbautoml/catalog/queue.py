@@ -1,0 +1,135 @@
+"""Jobs as a worker sees them. A job has one live attempt, and what any other writes is ignored."""
+
+from datetime import UTC, datetime, timedelta
+
+from dbautoml.catalog import jobs, settings
+from dbautoml.catalog.jobs import Job, State
+from dbautoml.records import Progress
+from dbautoml.session import Catalog
+
+# A job that has outlived so many workers may be what kills them.
+MOST_LOSSES = 5
+
+_UNLESS_LOCKED = {"duckdb": "", "postgres": " FOR UPDATE SKIP LOCKED"}
+_STARTED = "state IN ('running', 'cancelling')"
+# On DuckDB a job belongs to the connection that queued it.
+_FOR_WORKER = {
+    "duckdb": "worker = $1",
+    "postgres": "automl.can_become((SELECT role FROM automl.workers WHERE worker = $1), submitter)",
+}
+
+
+def claim(catalog: Catalog, worker: str) -> Job | None:
+    """Starts an attempt at the oldest job that this worker can run."""
+    with catalog.atomic():
+        for (number,) in catalog.catalog(
+            "SELECT id FROM automl.stored_jobs WHERE finished_at IS NULL AND state = 'queued' "
+            f"AND {_FOR_WORKER[catalog.dialect]} ORDER BY id LIMIT 1"
+            + _UNLESS_LOCKED[catalog.dialect],
+            worker,
+        ):
+            catalog.catalog(
+                "UPDATE automl.stored_jobs SET state = 'running', stage = 'start', message = NULL, "
+                "worker = $2, attempts = attempts + 1, started_at = coalesce(started_at, $3) "
+                "WHERE id = $1",
+                *(number, worker, datetime.now(UTC)),
+            )
+            return jobs.read(catalog, number)
+    return None
+
+
+def state_of(catalog: Catalog, job: Job, *, lock: bool = False) -> State | None:
+    """None once this attempt is no longer the live one."""
+    now = jobs.read(catalog, job.id, lock=lock)
+    is_live = now and now.attempts == job.attempts and now.state in ("running", "cancelling")
+    return now.state if now and is_live else None
+
+
+def note_progress(catalog: Catalog, job: Job, progress: Progress, spent_seconds: float) -> None:
+    """Never waits for a submitter who has cancelled the job and not yet committed."""
+    catalog.catalog(
+        "UPDATE automl.stored_jobs SET stage = $3, message = $4, progress = $5, spent_seconds = $6 "
+        f"WHERE id IN (SELECT id FROM automl.stored_jobs WHERE id = $1 AND attempts = $2 AND "
+        f"{_STARTED}{_UNLESS_LOCKED[catalog.dialect]})",
+        *(job.id, job.attempts, progress.stage, _storable(progress.message)),
+        *(float(progress.fraction), spent_seconds),
+    )
+
+
+def checkpoints(catalog: Catalog, job: Job) -> list[bytes]:
+    sql = "SELECT content FROM automl.stored_checkpoints WHERE job = $1 ORDER BY position"
+    return [content for (content,) in catalog.catalog(sql, job.id)]
+
+
+def add_checkpoint(catalog: Catalog, job: Job, content: bytes) -> None:
+    catalog.catalog(
+        "INSERT INTO automl.stored_checkpoints "
+        "SELECT id, (SELECT count(*) FROM automl.stored_checkpoints WHERE job = $1), $3 "
+        f"FROM automl.stored_jobs WHERE id = $1 AND attempts = $2 AND {_STARTED} "
+        "ON CONFLICT DO NOTHING",
+        *(job.id, job.attempts, content),
+    )
+
+
+def end(
+    catalog: Catalog,
+    number: int,
+    state: State,
+    *,
+    result: str | None = None,
+    message: str | None = None,
+    error: str | None = None,
+) -> None:
+    """Ends the live attempt, which may put the job back in the queue. Lock the job first."""
+    jobs.set_state(catalog, number, state)
+    catalog.catalog(
+        "UPDATE automl.stored_jobs SET result = coalesce($2, result), message = $3, error = $4 "
+        "WHERE id = $1",
+        *(number, _storable(result), _storable(message), _storable(error)),
+    )
+    if state == "done":
+        done = "stage = NULL, progress = 1, settings = '{}'"
+        catalog.catalog(f"UPDATE automl.stored_jobs SET {done} WHERE id = $1", number)
+        catalog.catalog("DELETE FROM automl.stored_checkpoints WHERE job = $1", number)
+
+
+def recover_lost(catalog: Catalog) -> None:
+    """On Postgres, gives back to the queue the jobs of workers that have gone."""
+    with catalog.atomic():
+        for number, state, losses in catalog.catalog(
+            f"SELECT id, state, losses + 1 FROM automl.stored_jobs j WHERE finished_at IS NULL AND "
+            f"{_STARTED} AND NOT EXISTS (SELECT FROM automl.workers w WHERE w.worker = j.worker) "
+            "FOR UPDATE SKIP LOCKED"
+        ):
+            catalog.catalog(
+                "UPDATE automl.stored_jobs SET losses = $2 WHERE id = $1", number, losses
+            )
+            if state == "cancelling":
+                end(catalog, number, "cancelled")
+            elif losses >= MOST_LOSSES:
+                error = f"Its worker was lost {losses} times. automl_resume({number}) tries again."
+                end(catalog, number, "failed", error=error)
+            else:
+                end(catalog, number, "queued", message="Its worker was lost.")
+                catalog.catalog("NOTIFY automl_jobs")
+
+
+def forget_old(catalog: Catalog) -> None:
+    """The newest job stays, since on DuckDB the next takes its number from it."""
+    before = datetime.now(UTC) - timedelta(seconds=settings.read(catalog).keep_jobs)
+    with catalog.atomic():
+        catalog.catalog(
+            "DELETE FROM automl.stored_jobs WHERE id IN (SELECT id FROM automl.stored_jobs "
+            "WHERE finished_at < $1 AND id < (SELECT max(id) FROM automl.stored_jobs)"
+            f"{_UNLESS_LOCKED[catalog.dialect]})",
+            before,
+        )
+        catalog.catalog(
+            "DELETE FROM automl.stored_checkpoints "
+            "WHERE job NOT IN (SELECT id FROM automl.stored_jobs)"
+        )
+
+
+def _storable(text: str | None) -> str | None:
+    # Postgres's text cannot hold a NUL, and a message may quote any value.
+    return text and text.replace("\0", "\ufffd")
