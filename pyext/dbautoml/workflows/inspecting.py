@@ -1,4 +1,4 @@
-"""A version that its owner has opened for analysis, and a source's rows in its terms."""
+"""A version that has been opened for analysis, and a source's rows in its terms."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -23,7 +23,15 @@ class Opened:
 
 
 def open_model(session: Session, model: str) -> Opened:
-    version = versions.find(session, model)
+    return _open(session, versions.find(session, model))
+
+
+def open_granted(session: Session, model: str) -> Opened:
+    """For scoring and explaining, which a grant allows."""
+    return _open(session, versions.find_granted(session, model))
+
+
+def _open(session: Session, version: Version) -> Opened:
     scorer = CACHE.get(version.ticket, partial(versions.read_blob, session, version))
     files = partial(details.read_file, session, version)
     return Opened(version, Served(version.ticket, scorer, files, session.poll))
