@@ -49,6 +49,13 @@ class FitOptions:
     scheduler: str | None = None  # the address of a Dask scheduler
     text: TextTier = "ngrams"  # the heaviest tier allowed
     encoder: str | None = None  # a Hugging Face name, or a folder
+    # Those that the administrator allows. No caller sets this.
+    encoders: tuple[str, ...] | None = None
+    max_tokens: int | None = None
+    # Fine-tuning.
+    batch_size: int | None = None
+    learning_rates: tuple[float, ...] = ()
+    epochs: float | None = None
 
 
 def parse_options(text: str, source: Source) -> FitOptions:
@@ -83,6 +90,10 @@ def parse_options(text: str, source: Source) -> FitOptions:
         "scheduler": text_value,
         "text": one_of(TextTier),
         "encoder": text_value,
+        "max_tokens": whole_number(8, 512),
+        "batch_size": whole_number(1, 1024),
+        "learning_rates": list_of(positive_number),
+        "epochs": positive_number,
         # automl_plan explains its choices here, so that a plan can be passed back as it is.
         "about": lambda value: None,
     }

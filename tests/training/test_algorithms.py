@@ -2,7 +2,6 @@
 
 import re
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,6 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from dbautoml.options import FitOptions
 from dbautoml.scoring.blob import write_blob
 from dbautoml.scoring.scorer import Scorer
 from dbautoml.scoring.stock import run_stock
@@ -22,7 +20,7 @@ from dbautoml.training import algorithms
 from dbautoml.training.assembly import Disagreement, assemble, export
 from dbautoml.training.blending import Blend
 from dbautoml.training.candidates import Config, baseline
-from dbautoml.training.clock import Clock
+from dbautoml.training.checkpoints import Checkpoints
 from dbautoml.training.interactions import Interaction, add_interactions
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Pool
@@ -126,14 +124,15 @@ def test_a_learner_that_time_cuts_short_can_be_fitted_again_exactly(dataset_of, 
     np.testing.assert_array_equal(again.raw, outcome.candidate.raw)
 
 
-def test_a_member_that_disagrees_is_dropped_and_recorded(dataset_of):
+def test_a_member_that_disagrees_is_dropped_and_recorded(dataset_of, make_request):
     dataset = dataset_of(awkward_table(0, "binary"), folds=2)
     good, bad = (alone(dataset, random_config(n, 0)).members[0] for n in ("linear", "lightgbm"))
     bad = replace(bad, name="bad", bag=replace(bad.bag, probe=bad.bag.probe + 0.05))
+    request = make_request(awkward_table(0, "binary"), 600)
+    lab = Lab(dataset, request, Link(lambda progress: None), Checkpoints())
+    lab.candidates += [good, bad]
     with ThreadPoolExecutor(1) as executor:
-        clock = Clock(time.monotonic(), time.monotonic() + 600)
-        lab = Lab(dataset, FitOptions(), clock, Pool(executor, 1), Link(lambda progress: None))
-        lab.candidates += [good, bad]
+        lab.pool = Pool(executor, 1)
         blend, _ = Exporter(lab, Blend((good, bad), np.full(2, 0.5), 0.0)).finish()
     assert good in blend.members
     assert bad not in blend.members

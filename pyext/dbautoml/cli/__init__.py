@@ -3,7 +3,7 @@
 import typer
 
 from dbautoml import __version__
-from dbautoml.cli import demo, export, install, report, shell
+from dbautoml.cli import demo, export, install, report, shell, worker
 
 app = typer.Typer(
     help="AutoML inside Postgres and DuckDB: fit with one SQL call, score with another.",
@@ -16,6 +16,7 @@ for command in (
     shell.sql,
     report.report,
     export.export,
+    worker.worker,
     install.install,
     install.uninstall,
 ):

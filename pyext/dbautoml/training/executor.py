@@ -4,6 +4,7 @@ A fork shares the parent's data and loaded libraries without a copy, can be kill
 and takes its crashes and leaks with it.
 """
 
+import ctypes
 import gc
 import os
 import pickle
@@ -20,6 +21,10 @@ from typing import NoReturn, ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+# Held around each fork, or a fork from another thread would inherit this one's pipe.
+FORKING = threading.Lock()
+_PR_SET_PDEATHSIG = 1
+
 
 class CallFailed(Exception):
     """The call raised, or its process died."""
@@ -35,14 +40,15 @@ class ForkExecutor(Executor):
     def submit(
         self, fn: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
-        reader, writer = os.pipe()
-        gc.freeze()  # or a collection in the child would touch, and so copy, every object
-        pid = os.fork()
-        if pid == 0:
-            os.close(reader)
-            self._run_in_child(partial(fn, *args, **kwargs), writer)
-        gc.unfreeze()
-        os.close(writer)
+        with FORKING:
+            reader, writer = os.pipe()
+            gc.freeze()  # or a collection in the child would touch, and so copy, every object
+            pid = os.fork()
+            if pid == 0:
+                os.close(reader)
+                self._run_in_child(partial(fn, *args, **kwargs), writer)
+            gc.unfreeze()
+            os.close(writer)
         future: Future[Result] = Future()
         threading.Thread(target=_collect, args=(pid, reader, future), daemon=True).start()
         return future
@@ -65,7 +71,9 @@ class ForkExecutor(Executor):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_REAL, self._lifetime)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(OSError, ValueError):  # only Linux has these
+        with suppress(OSError, ValueError, AttributeError):  # only Linux has these
+            # An orphan would hold its parent's sockets open, and so hide that it has died.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             # When memory runs out, the kernel should pick a trial and not the database.
             Path("/proc/self/oom_score_adj").write_text("1000")
             pages = int(Path("/proc/self/statm").read_text().split()[5])

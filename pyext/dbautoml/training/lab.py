@@ -1,34 +1,35 @@
 """What the stages share: the data, the workers, the candidates so far, and the record."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Literal, TypeVar
+from functools import cached_property
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from dbautoml.options import FitOptions
 from dbautoml.records import Finding, Progress, Setting, StageRecord, TrialRecord
 from dbautoml.training.candidates import Candidate, Config, Subset, baseline
+from dbautoml.training.checkpoints import Checkpoints, Constructed, Finished
 from dbautoml.training.clock import Clock
 from dbautoml.training.costs import Costs
 from dbautoml.training.data.dataset import Dataset
 from dbautoml.training.data.splits import Fold
 from dbautoml.training.data.target import Target
 from dbautoml.training.decisions import describe
-from dbautoml.training.executor import ForkExecutor
-from dbautoml.training.interactions import Interaction
-from dbautoml.training.limits import default_memory, worker_count
+from dbautoml.training.dispatch import Dispatch
+from dbautoml.training.interactions import Interaction, add_interactions
 from dbautoml.training.losses import mean_loss
-from dbautoml.training.pool import Pool, Run
+from dbautoml.training.pool import Run
 from dbautoml.training.portfolio import allowed_algorithms, starting_configs
 from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.serving import Serving
-from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
+from dbautoml.training.trials import Outcome, Trial, signals_for
 
 Result = TypeVar("Result")
+State = Literal["done", "failed", "stopped"]
 
 # A trial may take this many times its allowance before its learner is told to stop, and this many
 # before it is taken to hang.
@@ -36,7 +37,8 @@ _STOP_AFTER = 1.4
 _KILL_AFTER = 2.5
 _FAR_BEHIND = 0.1
 _FAR_BEHIND_OF_BASELINE = 0.025
-_LEAST_TRIAL_MEMORY = 512 * 2**20
+# Each algorithm's best so many are saved with their models; the rest only with their losses.
+_SAVED_MODELS = 3
 
 
 @dataclass
@@ -46,14 +48,12 @@ class Stage:
 
 class Lab:
     def __init__(
-        self,
-        dataset: Dataset,
-        options: FitOptions,
-        clock: Clock,
-        pool: Pool,
-        link: Link,
+        self, dataset: Dataset, request: FitRequest, link: Link, checkpoints: Checkpoints
     ) -> None:
-        self.dataset, self.options, self.clock, self.pool = dataset, options, clock, pool
+        options, clock = request.options, Clock(request.started, request.deadline)
+        self.dataset, self.options, self.clock = dataset, options, clock
+        self._dispatch = Dispatch(options, clock.budget)
+        self.pool = self._dispatch.pool
         self.algorithms = allowed_algorithms(options, dataset.target)
         self.interactions: list[Interaction] = []
         self.subset: Subset | None = None
@@ -70,15 +70,24 @@ class Lab:
         self.reserved = self.serving.export_seconds((), len(dataset.columns)) + 0.05 * clock.budget
         self._link = link
         self._stage = "read"
+        self._checkpoints = checkpoints
+        self._done_before: list[Finished] = []
 
-    @classmethod
-    def open(cls, dataset: Dataset, request: FitRequest, link: Link) -> "Lab":
-        options, clock = request.options, Clock(request.started, request.deadline)
-        workers = worker_count(options.threads)
-        # About half of the cap is the shared data and the candidates.
-        memory = max((options.memory or default_memory()) // (2 * workers), _LEAST_TRIAL_MEMORY)
-        executor = ForkExecutor(memory, lifetime=clock.budget + 60)
-        return cls(dataset, options, clock, Pool(executor, workers), link)
+    def resume(self) -> None:
+        """Takes up what earlier attempts finished."""
+        for constructed in self._checkpoints.saved(Constructed)[:1]:
+            self._adopt(constructed.interactions)
+        for done in self._checkpoints.saved(Finished):
+            self.launched.append(done.trial.config)
+            self._done_before.append(replace(done, outcome=self._learn_from(self.dataset, done)))
+
+    def add_interactions(self, interactions: Sequence[Interaction]) -> None:
+        self._adopt(interactions)
+        self._checkpoints.save(Constructed(tuple(interactions)))
+
+    def _adopt(self, interactions: Sequence[Interaction]) -> None:
+        self.dataset = add_interactions(self.dataset, interactions)
+        self.interactions = list(interactions)
 
     @property
     def can_learn(self) -> bool:
@@ -163,16 +172,20 @@ class Lab:
         stage = self._stage
 
         def over(run: Run[Result]) -> None:
-            self._record(stage, config, run, "done" if run.error is None else "failed")
+            state: State = "done" if run.error is None else "failed"
+            self._record(stage, config, self._span(run), state, error=run.error)
             if when_over:
                 when_over(run)
 
-        return self.pool.start(call, min(seconds, self.left()), over, self._link.stopping)
+        future, most = self._dispatch.call(call), min(seconds, self.left())
+        return self.pool.watch(future, most, over, self._link.stopping)
 
     def start_trial(
         self, trial: Trial, when_over: Callable[[Run[Outcome]], None] | None = None
     ) -> Run[Outcome]:
         """`trial.seconds` is its allowance. A trial of the shared folds adds a candidate."""
+        if earlier := self._earlier_outcome(trial):
+            return self.pool.watch(earlier, 0.0, when_over)
         dataset, stage = self.dataset, self._stage
         self.launched.append(trial.config)
         for fold in trial.folds:
@@ -180,52 +193,86 @@ class Lab:
                 dataset.encoded(fold, signals_for(dataset, trial.config))
         stop = min(_STOP_AFTER * trial.seconds + 0.3, 0.92 * self.left() - 0.15)
         timed = replace(trial, seconds=stop, most_latency=self.serving.most_for_one)
+        sent = self._dispatch.trial(dataset, timed)
 
         def over(run: Run[Outcome]) -> None:
-            self._learn_from(dataset, stage, trial, run)
+            run.seconds *= sent.parallelism
+            if run.result is None:
+                self._learn_from_failure(dataset, stage, trial, run)
+            else:
+                done = Finished(stage, trial, run.result, *self._span(run))
+                run.result = self._learn_from(dataset, done)
+                self._save(done)
             if when_over:
                 when_over(run)
 
         kill = min(_KILL_AFTER * trial.seconds + 1.5, self.left())
-        run = self.pool.start(partial(run_trial, dataset, timed), kill, over, self._link.stopping)
-        run.label = trial.config.algorithm
+        run = self.pool.watch(sent.future, kill, over, self._link.stopping)
+        run.label, run.workers = trial.config.algorithm, sent.workers
         return run
 
-    def _learn_from(self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]) -> None:
-        outcome, config = run.result, trial.config
-        if outcome is None:
-            self._record(stage, config, run, "failed", len(trial.folds))
-            if run.future.cancelled():
-                self.costs.observe(dataset, config, len(trial.folds), 2 * run.seconds)
+    def _earlier_outcome(self, trial: Trial) -> Future[Outcome] | None:
+        """Each is given once, so that a stage which asks again gets a real trial."""
+        for at, done in enumerate(self._done_before):
+            if self._stage != "stack" and done.covers(trial, self.dataset.splits.train_size):
+                future: Future[Outcome] = Future()
+                future.set_result(self._done_before.pop(at).outcome)
+                return future
+        return None
+
+    def _save(self, done: Finished) -> None:
+        # A stack reads members that a later attempt may not choose.
+        if not self._checkpoints.is_kept or done.stage == "stack":
             return
-        done, score = max(outcome.losses), None
-        self.costs.observe(dataset, config, done, run.seconds * (1 + outcome.ran_out_of_time / 2))
+        if (new := done.outcome.candidate) and done.trial.folds == self.folds:
+            rivals = [e for e in self.candidates if e.config.algorithm == new.config.algorithm]
+            if sum(rival.loss < new.loss for rival in rivals) >= _SAVED_MODELS:
+                done = replace(done, outcome=replace(done.outcome, candidate=None))
+        self._checkpoints.save(done)
+
+    def _learn_from_failure(
+        self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]
+    ) -> None:
+        folds = len(trial.folds)
+        self._record(stage, trial.config, self._span(run), "failed", folds, error=run.error)
+        if run.future.cancelled():
+            self.costs.observe(dataset, trial.config, folds, 2 * run.seconds)
+
+    def _learn_from(self, dataset: Dataset, done: Finished) -> Outcome:
+        """Returns the outcome with its candidate named."""
+        trial, outcome, config = done.trial, done.outcome, done.trial.config
+        folds, score = max(outcome.losses), None
+        self.costs.observe(dataset, config, folds, done.seconds * (1 + outcome.ran_out_of_time / 2))
         if outcome.candidate and trial.folds == self.folds:
             name = f"{config.algorithm}_{len(self.trials) + 1}"
-            candidate = replace(outcome.candidate, name=name, seconds=run.seconds)
-            run.result = replace(outcome, candidate=candidate)
-            score = candidate.score
+            candidate = replace(outcome.candidate, name=name, seconds=done.seconds)
+            outcome, score = replace(outcome, candidate=candidate), candidate.score
             if candidate.loss < self.best.loss:
                 self.say(f"{config.algorithm} leads, with {describe(self.validated, score)}")
             self.candidates.append(candidate)
-        state: Literal["done", "stopped"] = "done" if done == len(trial.folds) else "stopped"
-        self._record(stage, config, run, state, done, score)
+        state: State = "done" if folds == len(trial.folds) else "stopped"
+        self._record(done.stage, config, (done.started, done.seconds), state, folds, score)
+        return outcome
+
+    def _span(self, run: Run[Result]) -> tuple[float, float]:
+        return run.started - self.clock.started, run.seconds
 
     def _record(
         self,
         stage: str,
         config: Config,
-        run: Run[Any],
-        state: Literal["done", "failed", "stopped"],
+        span: tuple[float, float],
+        state: State,
         folds: int = 1,
         score: float | None = None,
+        error: str | None = None,
     ) -> None:
         rows = config.rows or len(self.dataset)
         features = max(1, round(config.params.get("keep", 1.0) * len(self.dataset.columns)))
         self.trials.append(
             TrialRecord(
                 len(self.trials) + 1, stage, config.algorithm, settings(config), rows, features,
-                folds, state, score, run.started - self.clock.started, run.seconds, run.error,
+                folds, state, score, *span, error,
             )
         )  # fmt: skip
 

@@ -23,6 +23,7 @@ class Run(Generic[Result]):
     # Setting this ends the run as if its time were up.
     stopping: threading.Event | None = None
     label: str = ""
+    workers: int = 1
     over: bool = False
     seconds: float = 0.0
     result: Result | None = None
@@ -35,10 +36,19 @@ class Run(Generic[Result]):
 class Pool:
     """Everything happens on the caller's thread, while it waits."""
 
-    def __init__(self, executor: Executor, workers: int) -> None:
-        self.workers = workers
+    def __init__(self, executor: Executor, workers: int | Callable[[], int]) -> None:
+        """A cluster's count of workers changes, so it is a function."""
         self.running: list[Run[Any]] = []
         self._executor = executor
+        self._workers = workers
+
+    @property
+    def workers(self) -> int:
+        return self._workers if isinstance(self._workers, int) else self._workers()
+
+    @property
+    def free(self) -> int:
+        return self.workers - sum(run.workers for run in self.running)
 
     def start(
         self,
@@ -48,14 +58,24 @@ class Pool:
         stopping: threading.Event | None = None,
     ) -> Run[Result]:
         """Runs a call for at most so long. Wait for a free worker first."""
+        return self.watch(self._executor.submit(call), seconds, when_over, stopping)
+
+    def watch(
+        self,
+        future: Future[Result],
+        seconds: float,
+        when_over: Callable[[Run[Result]], None] | None = None,
+        stopping: threading.Event | None = None,
+    ) -> Run[Result]:
+        """The same for a call that was submitted elsewhere."""
         now = time.monotonic()
-        run = Run(self._executor.submit(call), now, now + seconds, when_over, stopping)
+        run = Run(future, now, now + seconds, when_over, stopping)
         self.running.append(run)
         return run
 
     def wait_for_worker(self) -> None:
         self._settle()
-        while len(self.running) >= self.workers:
+        while self.free <= 0:
             self.wait_for_one()
 
     def wait_for(self, runs: Iterable[Run[Any]]) -> None:

@@ -22,10 +22,9 @@ def table_kind(rows: int, classifies: bool) -> str:
 def allowed_algorithms(options: FitOptions, target: Target) -> list[str]:
     """Those that the options and the target allow, in the portfolio's order."""
     names = list(options.algorithms or algorithms.names())
-    if not target.classes and "naive_bayes" in names:
-        names.remove("naive_bayes")
-        if not names:
-            raise InvalidArgument(f'Naive Bayes predicts classes, and "{target.name}" is a number')
+    if not any(algorithms.suits(name, target.task) for name in names):
+        raise InvalidArgument(f'The algorithm "{names[0]}" does not suit a {target.task} target')
+    names = [name for name in names if algorithms.suits(name, target.task)]
     order = list(_entries(target))
     return sorted(names, key=lambda name: order.index(name) if name in order else len(order))
 

@@ -13,7 +13,6 @@ from dbautoml.training.candidates import BASELINE, Candidate
 from dbautoml.training.conclusion import conclude
 from dbautoml.training.data.dataset import Dataset
 from dbautoml.training.data.reading import read_table
-from dbautoml.training.interactions import add_interactions
 from dbautoml.training.lab import Lab
 from dbautoml.training.recipe import MemberRecipe, Recipe
 from dbautoml.training.request import FitRequest, Link
@@ -33,7 +32,7 @@ def replay(request: FitRequest, link: Link, text: str) -> FitResult:
     lab = open_lab(request, reading, link)
     look_for_leaks(lab)
     with lab.stage("replay") as stage:
-        lab.dataset = add_interactions(lab.dataset, recipe.interactions)
+        lab.add_interactions(recipe.interactions)
         fitted = _fit_members(lab, recipe)
         stage.decision = f"fitted {len(recipe.members)} members as recorded"
     members = tuple(fitted[name] for name in recipe.weights)

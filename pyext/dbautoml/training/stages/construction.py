@@ -5,7 +5,7 @@ from functools import partial
 from dbautoml.training import algorithms
 from dbautoml.training.candidates import Config
 from dbautoml.training.data.encodings import response_count
-from dbautoml.training.interactions import add_interactions, find_interactions
+from dbautoml.training.interactions import find_interactions
 from dbautoml.training.lab import Lab
 
 _FEWEST_ROWS = 1_000
@@ -24,6 +24,8 @@ def _construct(lab: Lab) -> str:
     dataset, seconds = lab.dataset, lab.share(0.06)
     if "features" in lab.options.skip:
         return "skipped, as the options ask"
+    if lab.interactions:
+        return f"combinations of columns kept from an earlier attempt: {len(lab.interactions)}"
     if len(dataset) < _FEWEST_ROWS:
         return "skipped: too few rows to tell an interaction from chance"
     if lab.subset:
@@ -44,5 +46,5 @@ def _construct(lab: Lab) -> str:
     lab.pool.wait_for([run])
     if not run.result:
         return "found no interaction that matters" if run.error is None else f"failed: {run.error}"
-    lab.dataset, lab.interactions = add_interactions(dataset, run.result), run.result
+    lab.add_interactions(run.result)
     return f"combinations of columns added: {len(run.result)}"

@@ -1,5 +1,7 @@
-"""Stage 1: makes the dataset that the other stages share."""
+"""Stage 1: makes the dataset that the other stages share, and takes up any earlier attempt."""
 
+from dbautoml.records import Finding
+from dbautoml.training.checkpoints import Checkpoints
 from dbautoml.training.data.reading import Reading, make_dataset
 from dbautoml.training.findings import table_findings
 from dbautoml.training.lab import Lab
@@ -8,9 +10,14 @@ from dbautoml.training.request import FitRequest, Link
 
 def open_lab(request: FitRequest, reading: Reading, link: Link) -> Lab:
     target = reading.target
-    lab = Lab.open(make_dataset(reading), request, link)
+    checkpoints = Checkpoints(link.journal, reading)
+    lab = Lab(make_dataset(checkpoints.with_saved_folds(reading)), request, link, checkpoints)
     with lab.stage("read") as stage:
         lab.findings += table_findings(request, reading)
+        lab.resume()
+        if checkpoints.are_stale:
+            message = "The rows or the release had changed, so the resumed fit began again."
+            lab.findings.append(Finding("restarted", "warning", None, message))
         classes = f"{len(target.classes)} classes, " if target.task == "multiclass" else ""
         stage.decision = (
             f"{len(target):,} rows, {len(reading.columns)} usable columns; {target.task}, "
