@@ -60,7 +60,7 @@ class Database:
         value = self.value(sql, *parameters)
         return json.loads(value) if isinstance(value, str) else value
 
-    def fit(self, source, target, name=None, budget="30 s", **options):
+    def fit(self, source, target, name=None, budget="60 s", **options):
         """A quick fit, which ends long before its budget."""
         sql = "SELECT automl_fit($1, $2, $3, $4, $5)"
         return self.value(sql, source, target, budget, name, json.dumps(QUICK | options))

@@ -36,7 +36,7 @@ def dataset_of(read):
 
 @pytest.fixture(scope="session")
 def fit():
-    def run(columns, seconds=30.0, poll=lambda: None, **options):
+    def run(columns, seconds=60.0, poll=lambda: None, **options):
         with Trainer() as trainer:
             return trainer.fit(_request(columns, seconds, **options), lambda progress: None, poll)
 
