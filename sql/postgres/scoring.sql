@@ -11,9 +11,20 @@ CREATE OR REPLACE FUNCTION automl.row_json(anyelement) RETURNS text
 CREATE OR REPLACE FUNCTION automl.load(ticket text) RETURNS boolean
     STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN (
-        SELECT automl.cache_blob(v.ticket, f.content, current_setting('automl.cache_size', true))
-        FROM automl.stored_versions v JOIN automl.stored_files f USING (name, version)
-        WHERE v.ticket = load.ticket AND f.file = 'model'
+        WITH pieces AS (
+            SELECT 0 AS position, f.content
+            FROM automl.stored_versions v JOIN automl.stored_files f USING (name, version)
+            WHERE v.ticket = load.ticket AND f.file = 'model'
+            UNION ALL
+            SELECT u.position, p.content
+            FROM automl.stored_versions v JOIN automl.stored_version_pieces u USING (name, version)
+            JOIN automl.stored_pieces p USING (hash) WHERE v.ticket = load.ticket
+        )
+        -- A piece that fails gives NULL, which must not be passed over.
+        SELECT every(automl.cache_blob(
+            load.ticket, content, position, (SELECT count(*) FROM pieces),
+            current_setting('automl.cache_size', true)
+        ) IS TRUE) FROM pieces
     );
 
 CREATE OR REPLACE FUNCTION automl.name_exists(name text) RETURNS boolean

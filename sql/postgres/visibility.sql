@@ -66,4 +66,5 @@ CREATE INDEX IF NOT EXISTS stored_grants_name ON stored_grants (name);
 CREATE INDEX IF NOT EXISTS stored_jobs_unfinished ON stored_jobs (id) WHERE finished_at IS NULL;
 -- Weights barely compress, and a backend's first prediction waits for the blob.
 ALTER TABLE stored_files ALTER COLUMN content SET STORAGE EXTERNAL;
+ALTER TABLE stored_pieces ALTER COLUMN content SET STORAGE EXTERNAL;
 ALTER TABLE stored_checkpoints ALTER COLUMN content SET STORAGE EXTERNAL;

@@ -71,7 +71,7 @@ def test_the_internal_functions_give_a_role_nothing(pg, new_role):
     blob = pg.value("SELECT automl_export('churn')")
     pg.value(RISK.replace("mine", "churn"))
     pg.run(f"SET ROLE {new_role()}")
-    pg.refuses(DENIED, "SELECT automl.cache_blob('t', $1, NULL)", blob)
+    pg.refuses(DENIED, "SELECT automl.cache_blob('t', $1, 0, 1, NULL)", blob)
     pg.refuses("Only dbautoml", "SELECT automl.run_privileged()")
     pg.refuses("Only dbautoml", "SELECT automl.score_batch('', '')")
     pg.refuses(DENIED, "CREATE FUNCTION f() RETURNS int LANGUAGE automl_python AS 'return 1'")
@@ -86,7 +86,7 @@ def test_default_privileges_open_nothing(new_postgres_database, new_role):
     fresh.run(f"CREATE EXTENSION automl; SET ROLE {role}")
     fresh.refuses(DENIED, "SELECT * FROM automl.stored_files")
     fresh.refuses(DENIED, "INSERT INTO automl.tickets (name) VALUES ('x')")
-    fresh.refuses(DENIED, "SELECT automl.cache_blob('t', '', NULL)")
+    fresh.refuses(DENIED, "SELECT automl.cache_blob('t', '', 0, 1, NULL)")
 
 
 def test_a_view_scores_with_its_owners_right(pg, alice_and_bob, new_role):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
+from dbautoml.catalog import pieces
 from dbautoml.lineage import Lineage
 from dbautoml.quoting import identifier
 from dbautoml.records import FeatureRecord, Finding, LeaderboardEntry, StageRecord, TrialRecord
@@ -27,6 +28,8 @@ _Record = TypeVar("_Record")
 
 
 def write_file(session: Session, version: ServedVersion, file: str, content: bytes) -> None:
+    if file == MODEL_FILE:
+        content = pieces.write(session, version, content)
     session.catalog(
         "INSERT INTO automl.stored_files VALUES ($1, $2, $3, $4)",
         *(version.name, version.version, file, content),
@@ -34,11 +37,13 @@ def write_file(session: Session, version: ServedVersion, file: str, content: byt
 
 
 def read_file(session: Session, version: ServedVersion, file: str = MODEL_FILE) -> bytes | None:
+    # Pieces first: if a drop comes in between, the file is gone too.
+    shared = pieces.read(session, version) if file == MODEL_FILE else []
     rows = session.catalog(
         "SELECT content FROM automl.stored_files WHERE name = $1 AND version = $2 AND file = $3",
         *(version.name, version.version, file),
     )
-    return rows[0][0] if rows else None
+    return b"".join([rows[0][0], *shared]) if rows else None
 
 
 def write_records(session: Session, version: ServedVersion, records: Sequence[Any]) -> None:
@@ -76,6 +81,7 @@ def read_records(session: Session, version: ServedVersion, kind: type[_Record]) 
 
 
 def delete(session: Session, version: ServedVersion) -> None:
+    pieces.delete(session, version)
     for table in ("automl.stored_files", *RECORD_TABLES.values()):
         session.catalog(
             f"DELETE FROM {table} WHERE name = $1 AND version = $2", version.name, version.version

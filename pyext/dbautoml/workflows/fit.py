@@ -51,7 +51,7 @@ def check_call(
 
 
 def _check_target(target: SourceColumn, options: FitOptions) -> None:
-    if target.family == "other":
+    if target.family == "other" and not (target.type.endswith("]") or options.task == "multilabel"):
         raise DataError(
             f'The target "{target.name}" has the type {target.type}, which no model predicts'
         )

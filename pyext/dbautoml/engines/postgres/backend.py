@@ -14,10 +14,12 @@ from typing import Any
 
 from dbautoml.declare import DECLARED, SqlFunction
 from dbautoml.engines.postgres import caller, freshness, spi
+from dbautoml.engines.postgres.arrays import array_text
 from dbautoml.errors import AutoMLError, InvalidArgument, UnknownModel
 from dbautoml.references import Reference, explain_absence
 
 _error: list[str | None] | None = None
+_arriving: tuple[str, dict[int, bytes]] = ("", {})
 _latest_row: tuple[str | None, dict[str, Any]] = ("", {})
 
 
@@ -58,9 +60,16 @@ def is_cached(ticket: str) -> bool:
 
 
 @_reporting
-def cache_blob(ticket: str, blob: bytes, cache_size: str | None) -> bool:
+def cache_blob(ticket: str, piece: bytes, place: int, pieces: int, cache_size: str | None) -> bool:
+    """Takes a blob in pieces, in any order, since the whole may be too large for one value."""
     from dbautoml.json_options import Expected, size
 
+    global _arriving
+    arrived = (_arriving[1] if _arriving[0] == ticket else {}) | {place: piece}
+    _arriving = (ticket, arrived) if len(arrived) < pieces else ("", {})
+    if len(arrived) < pieces:
+        return True
+    blob = b"".join(arrived.pop(at) for at in range(pieces))
     try:
         if cache_size:
             _serving().CACHE.max_bytes = size(cache_size)
@@ -91,6 +100,8 @@ def call_on_row(module: str, name: str, arguments: Sequence[Any]) -> object:
     else:
         row = _parse_row(row_json, name)
     value = function.implementation(served, row, *function.arguments(values))[0]
+    if isinstance(value, tuple):
+        return array_text(value)
     return float(value) if isinstance(value, float) else value
 
 

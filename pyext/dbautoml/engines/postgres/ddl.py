@@ -12,7 +12,9 @@ _SAFE = "STABLE PARALLEL SAFE"
 # Each is the function of the same name in backend.py.
 _BACKEND_FUNCTIONS = {
     "is_cached(ticket text)": f"boolean {_SAFE}",
-    "cache_blob(ticket text, blob bytea, cache_size text)": f"boolean {_SAFE}",
+    "cache_blob(ticket text, piece bytea, place integer, pieces bigint, cache_size text)": (
+        f"boolean {_SAFE}"
+    ),
     "explain_missing(model text, own text[], name_exists boolean)": f"void {_SAFE}",
     "take_error()": f"text[] {_SAFE}",
     "score_batch(rows bytea, lengths bytea)": "text[]",

@@ -32,6 +32,8 @@ _FAMILIES: dict[str, Family] = {
 }
 _TEXT_CATEGORIES = "SEIV"  # strings, enums, network addresses and bit strings
 _KINDS: dict[str, Literal["table", "view"]] = {"r": "table", "v": "view"}
+# Those that a prediction has a cast to, besides text[].
+_ARRAYS = ("character varying[]", "smallint[]", "integer[]", "bigint[]")
 _BY_KIND = {"boolean": "boolean", "integer": "bigint", "float": "double precision", "text": "text"}
 
 _RELATION = """
@@ -68,9 +70,7 @@ def resolve(name: str) -> Source:
         raise UnknownTable(f'No such table: "{name}"', hint)
     oid, schema, own_name, *_ = found[0]
     sql = identifier(schema, own_name)
-    caller.execute(
-        f"SELECT FROM {sql} LIMIT 0"
-    )  # Refuses a role with no right to it, and locks it.
+    caller.execute(f"SELECT FROM {sql} LIMIT 0")  # Refuses a role with no right to it.
     columns = tuple(
         SourceColumn(column, kind, _family(kind, category))
         for column, kind, category in caller.query(_COLUMNS, [oid])
@@ -105,4 +105,6 @@ def prediction_type(manifest: Manifest) -> str:
     if manifest.task == "regression":
         return "double precision"
     spelled = manifest.target_type.lower()
+    if manifest.task == "multilabel":
+        return spelled if spelled in _ARRAYS else "text[]"
     return spelled if spelled in _FAMILIES else _BY_KIND[manifest.target_kind]
