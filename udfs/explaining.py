@@ -46,9 +46,9 @@ def automl_importance(session: Session, model: str) -> list[Importance]:
     ```
     """
     from dbautoml.workflows.explain import importance
-    from dbautoml.workflows.inspecting import open_model
+    from dbautoml.workflows.inspecting import open_granted
 
-    return importance(open_model(session, model).model)
+    return importance(open_granted(session, model).model)
 
 
 @sql_function()
@@ -65,6 +65,6 @@ def automl_dependence(
     ```
     """
     from dbautoml.workflows.explain import dependence
-    from dbautoml.workflows.inspecting import open_model
+    from dbautoml.workflows.inspecting import open_granted
 
-    return dependence(open_model(session, model).model, feature, class_)
+    return dependence(open_granted(session, model).model, feature, class_)

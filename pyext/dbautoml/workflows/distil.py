@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from dbautoml.catalog import versions
+from dbautoml.catalog import settings, versions
 from dbautoml.catalog.versions import Version
 from dbautoml.errors import InvalidArgument, UnknownTable
 from dbautoml.messages import Notice
@@ -12,7 +12,7 @@ from dbautoml.scoring.blob import read_blob
 from dbautoml.scoring.model import Model
 from dbautoml.scoring.sql import obstacle
 from dbautoml.session import Session, Source
-from dbautoml.training.client import Trainer
+from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.fit import FitCall, new_version, read_rows, summarise
 
@@ -46,13 +46,17 @@ def sql_ready(
         small = earlier[-1]
     else:
         source = _training_source(session, version, fallback, reason)
-        small = _distil(session, version, blob, model, source, seconds or DEFAULT_SECONDS)
+        small = _distil(session, version, blob, model, source, seconds or _default_seconds(session))
     text = (
         f"{version.reference} cannot be SQL, because {reason}. "
         f"This SQL is {small.reference}, a smaller model that imitates it; see automl.findings."
     )
     session.report(Notice(text, warning=True))
     return SqlReady(small, read_blob(versions.read_blob(session, small)))
+
+
+def _default_seconds(session: Session) -> float:
+    return min(DEFAULT_SECONDS, settings.read(session).max_budget or DEFAULT_SECONDS)
 
 
 def _training_source(
@@ -87,8 +91,9 @@ def _distil(
         given["positive"] = manifest.classes[-1]
     text = json.dumps(given)
     target = source.column(version.target)
-    call = FitCall(source, target, seconds, version.name, parse_options(text, source), text)
-    with Trainer(session.python) as trainer:
+    options = within_limits(session, parse_options(text, source), seconds)
+    call = FitCall(source, target, seconds, version.name, options, text)
+    with start_trainer(session) as trainer:
         rows = read_rows(session, call)
         evidence = gather(session, source, rows)
         result = trainer.distil(blob, rows.request, session.report, session.poll)

@@ -24,7 +24,7 @@ from dbautoml.session import Scan, Session, Source, SourceColumn
 from dbautoml.workflows.inspecting import (
     Opened,
     columns_for,
-    open_model,
+    open_granted,
     optional_column,
     some_batches,
 )
@@ -35,26 +35,29 @@ _MOST_VALUES = 2**20
 
 
 def evaluate(session: Session, model: str, source: str) -> list[Measurement]:
-    opened = open_model(session, model)
+    opened = open_granted(session, model)
     reader = _Reader(session, [opened], source, weighted=True)
     with reader.labelled() as stream:
         return evaluation.evaluate(opened.model.manifest, stream, session.poll)
 
 
-def compare(session: Session, model: str, other: str, source: str) -> list[Contest]:
-    pair = [open_model(session, model), open_model(session, other)]
+def compare(
+    session: Session, model: str, other: str, source: str, held_out: pa.Table | None = None
+) -> list[Contest]:
+    """`held_out` stands in for the source's rows, and has their labels as its last column."""
+    pair = [open_granted(session, model), open_granted(session, other)]
     first, second = (opened.model.manifest for opened in pair)
     if (first.target.casefold(), first.task) != (second.target.casefold(), second.task):
         raise InvalidArgument(
             f'"{model}" predicts "{first.target}" ({first.task}), and "{other}" predicts '
             f'"{second.target}" ({second.task})'
         )
-    with _Reader(session, pair, source, weighted=True).labelled() as stream:
+    with _Reader(session, pair, source, weighted=True, held_out=held_out).labelled() as stream:
         return evaluation.compare(first, stream, session.poll)
 
 
 def confusion(session: Session, model: str, source: str) -> list[ConfusionCell]:
-    opened = open_model(session, model)
+    opened = open_granted(session, model)
     opened.model.classes()
     reader = _Reader(session, [opened], source)
     with reader.labelled() as stream:
@@ -62,7 +65,7 @@ def confusion(session: Session, model: str, source: str) -> list[ConfusionCell]:
 
 
 def gains(session: Session, model: str, source: str, label: str | None) -> list[Gain]:
-    opened = open_model(session, model)
+    opened = open_granted(session, model)
     index = opened.model.class_index(label)
     with Ranking(session.poll) as ranking, _Reader(session, [opened], source).labelled() as stream:
         for rows in stream:
@@ -83,7 +86,7 @@ def threshold(session: Session, model: str, source: str, options: str, label: st
     if not stakes.has_costs and stakes.capacity == np.inf:
         hint = 'Pass {"capacity": 500}, or {"false_positive": 5, "false_negative": 80}.'
         raise InvalidArgument("A threshold needs costs or a capacity", hint)
-    opened = open_model(session, model)
+    opened = open_granted(session, model)
     index, labelled = opened.model.class_index(label), 0
     reader = _Reader(session, [opened], source, needs_labels=False)
     with Ranking(session.poll) as ranking, closing(reader.all_rows()) as stream:
@@ -112,7 +115,9 @@ class _Reader:
         *,
         weighted: bool = False,
         needs_labels: bool = True,
+        held_out: pa.Table | None = None,
     ) -> None:
+        self._held_out = held_out
         self._session, self._source = session, session.resolve(source)
         self._models = [opened.model for opened in models]
         manifest = self._models[0].manifest
@@ -125,7 +130,7 @@ class _Reader:
         find = Source.column if needs_labels else optional_column
         self._target = find(self._source, manifest.target)
         self._weight = self._weight_column(models[0]) if weighted else None
-        if needs_labels:
+        if needs_labels and held_out is None:
             self._warn_if_seen(models)
 
     def _weight_column(self, opened: Opened) -> SourceColumn | None:
@@ -172,11 +177,17 @@ class _Reader:
         extras = [each for each in (self._weight, None if has_classes else self._target) if each]
         columns = list(dict.fromkeys([*columns_for(self._source, wanted), *extras]))
         scan = Scan(columns, labels=self._target if has_classes else None)
-        with closing(some_batches(self._session, self._source, scan)) as batches:
+        with closing(self._batches(scan)) as batches:
             for batch in batches:
                 step = _MOST_VALUES // max(1, len(self.labels.classes))
                 for start in range(0, len(batch), step):
                     yield self._read(batch.slice(start, step))
+
+    def _batches(self, scan: Scan) -> Generator[pa.RecordBatch]:
+        if self._held_out is None:
+            yield from some_batches(self._session, self._source, scan)
+        else:
+            yield from self._held_out.to_batches()
 
     def _read(self, batch: pa.RecordBatch) -> Rows:
         actual = np.full(len(batch), np.nan)

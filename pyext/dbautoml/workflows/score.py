@@ -9,7 +9,7 @@ from dbautoml.workflows.outputs import OUTPUT_OPTIONS, claim, outputs_for
 
 def score(session: Session, model: str, source: str, destination: str, options: str) -> int:
     chosen = read_object(options, OUTPUT_OPTIONS)
-    version = versions.find(session, model)
+    version = versions.find_granted(session, model)
     found = session.resolve(source)
     outputs = outputs_for(read_manifest(versions.read_blob(session, version)), found, chosen)
     return session.write_scores(

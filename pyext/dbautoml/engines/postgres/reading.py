@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres import caller
 from dbautoml.engines.postgres.wire import RowFormat
 from dbautoml.quoting import identifier
 from dbautoml.session import Scan, Source
@@ -48,14 +48,14 @@ class Pace:
 @contextmanager
 def cursor(query: str) -> Iterator[str]:
     name = f"automl_cursor_{next(_CURSORS)}"
-    spi.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
+    caller.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
     try:
         yield name
     except GeneratorExit:
-        spi.execute(f"CLOSE {name}")
+        caller.execute(f"CLOSE {name}")
         raise
     # After an error, the end of the call's subtransaction closes it.
-    spi.execute(f"CLOSE {name}")
+    caller.execute(f"CLOSE {name}")
 
 
 def count(source: Source, deadline: float) -> int:
@@ -63,12 +63,12 @@ def count(source: Source, deadline: float) -> int:
     with cursor(query) as name:
         while True:
             asked = pace.start()
-            moved: int = spi.query(f"SELECT automl.skip_rows('{name}', {asked})")[0][0]
+            moved: int = caller.query(f"SELECT automl.skip_rows('{name}', {asked})")[0][0]
             rows += moved
             if moved < asked:
                 return rows
             if time.monotonic() > deadline:
-                ((plan,),) = spi.query(f"EXPLAIN (FORMAT JSON) {query}")
+                ((plan,),) = caller.query(f"EXPLAIN (FORMAT JSON) {query}")
                 return max(rows, int(json.loads(plan)[0]["Plan"]["Plan Rows"]))
             pace.done()
 
@@ -76,7 +76,7 @@ def count(source: Source, deadline: float) -> int:
 def batches(source: Source, scan: Scan) -> Generator[pa.RecordBatch]:
     row_format, pace = RowFormat(scan), Pace(2**15)
     with cursor(f"SELECT {row_format.sql} AS r FROM {_sampled(source, scan)}") as name:
-        while rows := [row["r"] for row in spi.execute(f"FETCH {pace.start()} FROM {name}")]:
+        while rows := caller.fetch(name, pace.start()):
             pace.done(sum(map(len, rows)))
             yield row_format.read_rows(rows)
 
@@ -85,7 +85,7 @@ def _sampled(source: Source, scan: Scan) -> str:
     if scan.share >= 1:
         return source.sql
     seed = int(scan.seed)
-    for (size,) in spi.query(_TABLE_BYTES, [source.sql]):
+    for (size,) in caller.query(_TABLE_BYTES, [source.sql]):
         method = "SYSTEM" if size > _HUGE_BYTES and scan.share < _SPARSE_SHARE else "BERNOULLI"
         return f"{source.sql} TABLESAMPLE {method} ({100 * scan.share!r}) REPEATABLE ({seed})"
     # A view takes no TABLESAMPLE, and seeding random() would disturb the caller's session.

@@ -7,18 +7,15 @@ from numpy.typing import NDArray
 
 from dbautoml.engines.postgres import spi, views
 from dbautoml.engines.postgres.reading import Pace, cursor
+from dbautoml.engines.postgres.scored_table import added_columns, empty
 from dbautoml.engines.postgres.wire import RowFormat
 from dbautoml.quoting import identifier, literal
 from dbautoml.scoring.values import match_columns
-from dbautoml.session import SCORED_TABLE_COMMENT, Outputs, Relation, Scan, ServedVersion, Source
+from dbautoml.session import Outputs, Relation, Scan, ServedVersion, Source
 from dbautoml.workflows.serving import Served
 
 # Few enough rows that a batch of a usual table stays within the default work_mem.
 _MOST_ROWS = 8192
-_SHAPE = """
-    SELECT attname::text, pg_catalog.format_type(atttypid, atttypmod) FROM pg_catalog.pg_attribute
-    WHERE attrelid = $1::regclass::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
-"""
 
 
 def write(
@@ -41,9 +38,9 @@ def write(
             _array_literal(model.probability(predictions)),
         ]
 
-    # The cursor comes first: its snapshot still holds any rows that `_empty` deletes.
+    # The cursor comes first: its snapshot still holds any rows that `empty` deletes.
     with cursor(f"SELECT * FROM {source.sql}") as name:
-        _empty(destination, source, _added_columns(version, outputs))
+        empty(destination, source, added_columns(version, outputs))
         values = _values(model, version, outputs)
         insert = spi.prepare(_insert(source, destination, values, row_format, name), "int8")
         while True:
@@ -52,31 +49,6 @@ def write(
             if not written:
                 return total
             total += written
-
-
-def _added_columns(version: ServedVersion, outputs: Outputs) -> list[tuple[str, str]]:
-    added = [
-        (outputs.prediction, version.prediction_type),
-        (outputs.probability, "double precision"),
-        (outputs.model_version, "text"),
-        *((extra.name, views.extra_type(extra)) for extra in outputs.extras),
-    ]
-    return [(name, kind) for name, kind in added if name]
-
-
-def _empty(destination: Relation, source: Source, added: list[tuple[str, str]]) -> None:
-    """Keeps a table of the right shape, with its indexes, grants and views. Readers never wait."""
-    if destination.kind:
-        spi.execute(f"LOCK {destination.sql} IN EXCLUSIVE MODE")
-        if spi.query(_SHAPE, [destination.sql]) == spi.query(_SHAPE, [source.sql]) + added:
-            spi.execute(f"DELETE FROM {destination.sql}")
-            return
-        spi.execute(f"DROP TABLE {destination.sql}")
-    nulls = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in added)
-    spi.execute(
-        f"CREATE TABLE {destination.sql} AS SELECT *, {nulls} FROM {source.sql} WITH NO DATA"
-    )
-    spi.execute(f"COMMENT ON TABLE {destination.sql} IS {literal(SCORED_TABLE_COMMENT)}")
 
 
 def _values(model: Served, version: ServedVersion, outputs: Outputs) -> list[str]:

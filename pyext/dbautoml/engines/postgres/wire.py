@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dbautoml.engines.postgres import spi
+from dbautoml.engines.postgres import caller
 from dbautoml.quoting import identifier
 from dbautoml.session import Family, Scan, SourceColumn
 
@@ -80,7 +80,7 @@ class RowFormat:
     @property
     def sql(self) -> str:
         # Text is sent in the client's encoding. Converting it costs as much as all the rest.
-        ((is_utf8,),) = spi.query(_ENCODING)
+        ((is_utf8,),) = caller.query(_ENCODING)
         values = []
         for _, column, field in self._fields:
             value = field.sql.format(identifier(column))
