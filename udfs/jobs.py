@@ -34,6 +34,26 @@ def automl_fit_async(
 
 
 @sql_function(writes=True)
+def automl_retrain_async(
+    session: Session, model: str, budget: Budget | None = None, source: str | None = None
+) -> int:
+    """Queues `automl_retrain`, and returns the job's id.
+
+    ```sql
+    SELECT automl_retrain_async('churn', '10 s');
+    ```
+    """
+    from dbautoml.workflows.retrain import check_rematch, find_champion
+
+    champion = find_champion(session, model)
+    if champion.task != "forecast":
+        found = jobs.lasting(check_rematch(session, champion, budget, source).source)
+        source = source and found
+    arguments = {"model": champion.name, "budget": budget, "source": source}
+    return jobs.submit(session, "automl_retrain", champion.name, arguments)
+
+
+@sql_function(writes=True)
 def automl_cancel(session: Session, job: int) -> str:
     """Stops a job, and returns its state: `cancelled`, or `cancelling` while it concludes.
 

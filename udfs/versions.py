@@ -1,7 +1,6 @@
 """Managing models"""
 
-from dbautoml.catalog import versions
-from dbautoml.declare import sql_function
+from dbautoml.declare import Budget, sql_function
 from dbautoml.session import Session
 from dbautoml.workflows import lifecycle
 
@@ -14,7 +13,7 @@ def automl_export(session: Session, model: str) -> bytes:
     SELECT octet_length(automl_export('churn'));
     ```
     """
-    return versions.read_blob(session, versions.find(session, model))
+    return lifecycle.export(session, model)
 
 
 @sql_function(writes=True)
@@ -54,3 +53,35 @@ def automl_drop(session: Session, model: str) -> str:
     """
     lifecycle.drop(session, model)
     return model
+
+
+@sql_function(writes=True)
+def automl_retrain(
+    session: Session, model: str, budget: Budget | None = None, source: str | None = None
+) -> str:
+    """Fits a challenger on today's rows, and returns the reference that is active afterwards.
+
+    The challenger is promoted only if it is no worse on new rows that neither version trained on.
+    With too few new rows, nothing is fitted. The budget, the source and the options are those of
+    the active version, unless given.
+
+    ```sql
+    SELECT automl_retrain('churn', '10 s');
+    ```
+    """
+    from dbautoml.workflows.retrain import retrain
+
+    return retrain(session, model, budget, source).reference
+
+
+@sql_function(writes=True)
+def automl_prune(session: Session, model: str, keep: int = 3) -> int:
+    """Drops a model's versions but for the newest `keep`, and returns how many it dropped.
+
+    The active version, the one that was active before it, and any that a view names always stay.
+
+    ```sql
+    SELECT automl_prune('churn', 2);
+    ```
+    """
+    return len(lifecycle.prune(session, model, keep))

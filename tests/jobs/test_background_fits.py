@@ -4,8 +4,8 @@ import json
 
 VERSIONS = "SELECT version, active FROM automl.models WHERE name = $1"
 TRIALS = (
-    "SELECT algorithm, CAST(params AS text), score FROM automl.trials "
-    "WHERE name = 'churn' AND version = $1 AND state = 'done' AND stage = 'select'"
+    "SELECT algorithm, CAST(params AS text), score, seconds FROM automl.trials "
+    "WHERE name = 'churn' AND version = $1 AND state = 'done'"
 )
 
 
@@ -50,7 +50,7 @@ def test_a_cancel_keeps_the_best_model_so_far_and_a_resume_goes_on_from_it(jobs,
     db.value("SELECT automl_cancel($1)", job)
     assert db.value("SELECT automl_wait($1)", job) == "churn@3"
     assert jobs.get(job, "spent_seconds") > spent
-    assert set(db.rows(TRIALS, 2)) <= set(db.rows(TRIALS, 3))
+    assert set() < set(db.rows(TRIALS, 2)) <= set(db.rows(TRIALS, 3))
     assert jobs.get(waiting, "state, attempts") == ("cancelled", 0)
 
 

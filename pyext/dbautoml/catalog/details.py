@@ -46,13 +46,15 @@ def read_file(session: Session, version: ServedVersion, file: str = MODEL_FILE) 
     return b"".join([rows[0][0], *shared]) if rows else None
 
 
-def write_records(session: Session, version: ServedVersion, records: Sequence[Any]) -> None:
-    """Stores records of one kind in one statement, as an array for each column."""
+def write_records(
+    session: Session, version: ServedVersion, records: Sequence[Any], first: int = 0
+) -> None:
+    """Stores records of one kind, from the position `first`, as an array for each column."""
     if not records:
         return
     kind = type(records[0])
     types = {"position": "integer"} | _column_types(kind)
-    arrays = [[str(position) for position in range(len(records))]] + [
+    arrays = [[str(first + at) for at in range(len(records))]] + [
         [_as_text(getattr(record, field.name)) for record in records] for field in fields(kind)
     ]
     values = ", ".join(

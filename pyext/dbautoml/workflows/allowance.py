@@ -44,20 +44,20 @@ def within_limits(session: Session, options: FitOptions, seconds: float) -> FitO
         return options
     lists = settings.read(session)
     if options.scheduler is not None:
-        _choose("schedulers", options.scheduler, lists.schedulers)
+        _check_listed("schedulers", options.scheduler, lists.schedulers)
     if options.encoder is not None or options.text != "ngrams":
-        options = replace(options, encoder=_choose("encoders", options.encoder, lists.encoders))
-    return options
+        _check_listed("encoders", options.encoder, lists.encoders)
+    return replace(options, encoders=lists.encoders)
 
 
-def _choose(setting: str, wanted: str | None, listed: Sequence[str]) -> str:
-    """By default, the first on the list."""
-    if listed and (wanted is None or wanted in listed):
-        return wanted or listed[0]
-    hint = f"The administrator can run automl_set('{setting}', {literal(wanted or '...')})."
+def _check_listed(setting: str, wanted: str | None, listed: Sequence[str]) -> None:
+    """With nothing named, any on the list will do."""
+    if wanted in listed or (listed and wanted is None):
+        return
+    hint = f"The administrator can run automl_set('{setting}', {literal(wanted or 'NAME')})."
     if listed:
         hint = f"Choose one of: {', '.join(listed)}."
-    what = f'"{wanted}" is not among the' if wanted is not None else "there are no"
+    what = "there are no" if wanted is None else f'"{wanted}" is not among the'
     raise PermissionDenied(f"Permission denied: {what} {setting} that this database allows", hint)
 
 

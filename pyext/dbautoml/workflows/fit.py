@@ -8,6 +8,7 @@ from dbautoml.budget import parse_budget
 from dbautoml.catalog import versions
 from dbautoml.catalog.versions import NewVersion, Provenance, Version
 from dbautoml.errors import DataError, InvalidArgument
+from dbautoml.manifest import Manifest
 from dbautoml.messages import Notice
 from dbautoml.options import FitOptions, parse_options
 from dbautoml.records import FitResult
@@ -48,6 +49,12 @@ def check_call(
     chosen = check_name(found.name.replace("@", "_")[:MAX_NAME_LENGTH] if name is None else name)
     versions.check_can_add(session, chosen, column.name, found.identity if name is None else None)
     return FitCall(found, column, seconds, chosen, parsed, json.dumps(json.loads(options)))
+
+
+def options_like(manifest: Manifest) -> dict[str, str]:
+    """The options that make another fit's model comparable with this one."""
+    positive = {"positive": manifest.classes[-1]} if manifest.task == "binary" else {}
+    return {"task": manifest.task, "metric": manifest.metric, **positive}
 
 
 def _check_target(target: SourceColumn, options: FitOptions) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from dbautoml.catalog import versions
 from dbautoml.catalog.versions import NewVersion, Provenance, Version
-from dbautoml.errors import InUse, InvalidArgument
+from dbautoml.errors import InUse, InvalidArgument, LimitExceeded
 from dbautoml.messages import Notice
 from dbautoml.records import FeatureRecord, Score
 from dbautoml.references import Reference, check_name
 from dbautoml.session import Session
 
+_MOST_POSTGRES_BYTES = 1_000_000_000
 # A model named in a view: the first argument of one of our functions, or a look-up by reference.
 _MODEL_IN_SQL = re.compile(
     r"""(?:automl_\w+"?\((?:"?model"? *(?::=|=>) *)?|\.reference = )E?'((?:[^']|'')*)'"""
@@ -49,14 +50,51 @@ def drop(session: Session, model: str) -> None:
 def _refuse_if_in_use(session: Session, reference: Reference, doomed: Sequence[Version]) -> None:
     meanings = {str(reference), *(version.reference for version in doomed)}
     meanings |= {version.name for version in doomed if version.active}
-    dependent = [
-        view
-        for view, sql in session.view_definitions(reference.name, doomed[0].owner)
-        if any(named.replace("''", "'") in meanings for named in _MODEL_IN_SQL.findall(sql))
-    ]
+    dependent = [view for view, named in _views_of(session, doomed[0]).items() if named & meanings]
     if dependent:
         message = f'The view {", ".join(sorted(dependent))} depends on the model "{reference}"'
         raise InUse(message, "Drop the view first.")
+
+
+def _views_of(session: Session, model: Version) -> dict[str, set[str]]:
+    """The references in each view whose owner may use this model. No other role's counts."""
+    views: dict[str, set[str]] = {}
+    for view, sql in session.view_definitions(model.name, model.owner):
+        named = (each.replace("''", "'") for each in _MODEL_IN_SQL.findall(sql))
+        views.setdefault(view, set()).update(named)
+    return views
+
+
+def prune(session: Session, model: str, keep: int) -> list[Version]:
+    """The versions that it dropped."""
+    if Reference.parse(model).version is not None:
+        raise InvalidArgument(f'"{model}" is one version', "Drop that with automl_drop.")
+    if keep < 1:
+        raise InvalidArgument(f"The number of versions to keep must be at least 1, not {keep}")
+    session.check_writable()
+    versions.owned_history(session, model)
+    with session.atomic():
+        versions.lock(session, model)
+        history = versions.owned_history(session, model)
+        named = set().union(*_views_of(session, history[0]).values())
+        fallback = versions.last_promoted(session, model)
+        doomed = [
+            version
+            for version in history[:-keep]
+            if not (version.active or version == fallback or version.reference in named)
+        ]
+        if doomed:
+            versions.drop(session, doomed)
+            session.report(Notice(f"Dropped {', '.join(each.reference for each in doomed)}."))
+    return doomed
+
+
+def export(session: Session, model: str) -> bytes:
+    blob = versions.read_blob(session, versions.find(session, model))
+    if session.dialect == "postgres" and len(blob) > _MOST_POSTGRES_BYTES:
+        message = f'"{model}" is too large for one Postgres value'
+        raise LimitExceeded(message, "pg_dump carries it.")
+    return blob
 
 
 def import_blob(session: Session, name: str, blob: bytes) -> Version:

@@ -16,8 +16,15 @@ _OPTIONS: dict[str, Reader] = {"sql": boolean, "budget": lambda v: parse_budget(
 
 
 def create_view(session: Session, model: str, source: str, view: str, options: str) -> None:
+    if (version := versions.find_granted(session, model)).task == "forecast":
+        from dbautoml.workflows import forecast_view
+
+        forecast_view.create_view(session, model, version, source, view, options)
+        return
     chosen = read_object(options, OUTPUT_OPTIONS | _OPTIONS)
-    version = versions.find(session, model)
+    is_plain = chosen.get("sql", not session.has_python)
+    if is_plain:
+        versions.find(session, model)  # SQL holds the model itself, and so is the owner's.
     found = session.resolve(source)
     outputs = outputs_for(read_manifest(versions.read_blob(session, version)), found, chosen)
     relation = claim(session, view, "view", found)
@@ -25,7 +32,7 @@ def create_view(session: Session, model: str, source: str, view: str, options: s
     if source_sql is None:
         raise InvalidArgument(f'"{source}" is temporary, so a view would outlive it')
     found = replace(found, sql=source_sql)
-    if chosen.get("sql"):
+    if is_plain:
         _create_plain(session, version, found, outputs, relation, chosen.get("budget"))
         return
     with session.atomic():

@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from dbautoml.catalog import details, versions
-from dbautoml.engines.duckdb import types
+from dbautoml.engines.duckdb import files, types
 from dbautoml.engines.duckdb.link import Link, Uncommitted
 from dbautoml.engines.duckdb.scope import Scope
 from dbautoml.errors import SetupError, UnknownTable
@@ -167,6 +167,8 @@ class DuckDBSession:
     def resolve(self, name: str) -> Source:
         parts = name_parts(name)
         sql = identifier(*parts)
+        if self.names_text_file(parts):
+            sql = files.open_text_file(self._connection, ".".join(parts), self.report)
         try:
             described = self.query(f"DESCRIBE SELECT * FROM {sql}")
         except (duckdb.CatalogException, duckdb.IOException) as error:
@@ -174,6 +176,9 @@ class DuckDBSession:
         columns = types.source_columns(row[:2] for row in described)
         own_name, identity = self.identify(parts)
         return Source(own_name, identity, sql, columns, self._lasting_sql(parts, identity))
+
+    def names_text_file(self, parts: Sequence[str]) -> bool:
+        return files.is_text_file(".".join(parts)) and not self._find(parts)
 
     def _lasting_sql(self, parts: Sequence[str], identity: str) -> str | None:
         if identity.startswith("temp.main."):
@@ -275,6 +280,8 @@ class DuckDBSession:
     def name_in_view(self, source: Source, view: Relation) -> str | None:
         """A view looks in its own database for a name that has none."""
         parts = split_name(source.lasting_sql or "", fold=False)
+        if self.names_text_file(parts):
+            return source.sql
         if len(parts) == 2 and _database_of(view) != self._link.database:
             return identifier(self._link.database, *parts)
         return source.lasting_sql

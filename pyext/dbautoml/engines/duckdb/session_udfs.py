@@ -34,6 +34,8 @@ class CursorSession(DuckDBSession):
             self.query(f"SET search_path = {literal(caller['search_path'])}")
 
     def receive(self, name: str, scan: Mapping[str, str]) -> None:
+        if self.names_text_file(name_parts(name)):
+            return  # The macro has read it by DuckDB's guesses, and a cursor can read it better.
         columns = types.source_columns(self._connection.sqltype(scan["type"]).children)
         spool = self._link.spools.find(self._caller["query"], scan["id"])
         handle = f"automl_spool_{len(self._spooled)}"

@@ -27,7 +27,8 @@ _SECONDS_BETWEEN_SWEEPS = 3_600
 _LONGEST_RETRY_SECONDS = 5
 _RENEW = """
     INSERT INTO automl.worker_leases
-    VALUES ($1, quote_ident(current_user)::regrole, pg_backend_pid(), now(), now() + $2 * interval '1 s')
+    VALUES ($1, quote_ident(current_user)::regrole, pg_backend_pid(),
+            now(), now() + $2 * interval '1 s')
     ON CONFLICT (worker) DO UPDATE SET expires_at = excluded.expires_at
 """
 
@@ -45,7 +46,8 @@ class Worker:
             try:
                 with closing(remote.connect(self._url)) as connection:
                     has_connected, pause = True, 0.1
-                    return self._serve_on(_Lease(connection, self._lease_seconds), once)
+                    self._serve_on(_Lease(connection, self._lease_seconds), once)
+                    return
             except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
                 if not has_connected:
                     raise
