@@ -12,7 +12,8 @@ from dbautoml.training.data.target import Rows, Target
 from dbautoml.training.losses import AnyFloats, mean_loss, mean_losses
 
 _ROUNDS = 20
-_NOISY_ROWS = range(40, 5_000)
+_FEWEST_TO_HALVE = 40
+_NOISY_ROWS = 5_000
 _LEAST_WEIGHT = 0.05
 _SHORTLIST = 24
 _MOST_CELLS = 40_000
@@ -74,24 +75,40 @@ def choose_blend(
     listed = _shortlist(allowed, mean_losses(target, scores))
     latencies = np.array([price.latency(allowed[at]) for at in listed])
     scores = scores[listed]
-    if len(rows) in _NOISY_ROWS and price.most == np.inf:
+    if _is_noisy(target) and price.most == np.inf:
         weights = _bagged_greedy(target, scores, latencies, price)
     else:
-        weights = _greedy(target, scores, latencies, price, _ROUNDS)
+        weights = _greedy(target, scores, latencies, price, _ROUNDS, mean_losses)
     members = tuple(allowed[at] for at in listed[weights > 0])
     return Blend(members, weights[weights > 0], mean_loss(target, np.tensordot(weights, scores, 1)))
 
 
-def _bagged_greedy(target: Target, scores: AnyFloats, latencies: Floats, price: Price) -> Floats:
-    """On few rows one selection chases noise. The mean of several, each on half, chases less."""
-    generator = np.random.default_rng(0)
-    halves = [
-        half for _ in range(2) for half in np.array_split(generator.permutation(len(target)), 2)
-    ]
-    weights = np.mean(
-        [_greedy(target.take(h), scores[:, h], latencies, price, _ROUNDS // 2) for h in halves],
-        axis=0,
+def _is_noisy(target: Target) -> bool:
+    """Between two classes, the rarer one's rows decide how much is known."""
+    rows = (
+        2 * np.bincount(target.labels, minlength=2).min()
+        if target.task == "binary"
+        else len(target)
     )
+    return bool(len(target) >= _FEWEST_TO_HALVE and 0 < rows < _NOISY_ROWS)
+
+
+def _bagged_greedy(target: Target, scores: AnyFloats, latencies: Floats, price: Price) -> Floats:
+    """On few rows one selection chases noise. Its mean with one on each half chases less.
+
+    Log loss hardly sees the order of unlikely rows, so where AUC is the goal, the halves go by it.
+    """
+    losses_of = _misordered_pairs if target.metric.name == "auc" else mean_losses
+    weights = _greedy(target, scores, latencies, price, _ROUNDS, mean_losses)
+    order = np.random.default_rng(0).permutation(len(target))
+    order = order[np.argsort(target.labels[order], kind="stable")] if target.classes else order
+    for half in (order[::2], order[1::2]):
+        half = np.random.default_rng(0).permutation(half)
+        weights += (
+            _greedy(target.take(half), scores[:, half], latencies, price, _ROUNDS // 2, losses_of)
+            / 2
+        )
+    weights /= 2
     # A member must weigh more to be kept, the slower it is to score.
     least = np.maximum(_LEAST_WEIGHT, np.sqrt(5 * price.per_microsecond * latencies))
     weights[weights < np.minimum(least, weights.max())] = 0
@@ -99,14 +116,19 @@ def _bagged_greedy(target: Target, scores: AnyFloats, latencies: Floats, price: 
 
 
 def _greedy(
-    target: Target, scores: AnyFloats, latencies: Floats, price: Price, rounds: int
+    target: Target,
+    scores: AnyFloats,
+    latencies: Floats,
+    price: Price,
+    rounds: int,
+    losses_of: Callable[[Target, AnyFloats], AnyFloats],
 ) -> Floats:
     counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     # Near-perfect classifiers differ by large shares of a loss that no longer matters.
     slack = 0.01 if target.classes else 0.0
     best = (np.inf, counts)
     for size in range(1, rounds + 1):
-        losses = mean_losses(target, (scores + total) * (1 / size))
+        losses = losses_of(target, (scores + total) * (1 / size))
         latency = latencies @ (counts > 0) + latencies * (counts == 0)
         charged = (losses + slack) * (1 + price.per_microsecond * latency)
         pick = int(np.argmin(np.where(latency <= price.most, charged, np.inf)))
@@ -115,6 +137,15 @@ def _greedy(
         if charged[pick] < best[0]:
             best = (charged[pick], counts / size)
     return best[1]
+
+
+def _misordered_pairs(target: Target, scores: AnyFloats) -> AnyFloats:
+    """1 - AUC, for many scores at once. The rows are shuffled, so that ties fall by chance."""
+    order = np.argsort(scores[..., 0])
+    positive = target.weight * target.values
+    negative = target.weight - positive
+    pairs = (negative[order] * positive[order].cumsum(axis=-1)).sum(axis=-1)
+    return np.asarray(pairs / (positive.sum() * negative.sum() or 1.0))
 
 
 def _shortlist(candidates: Sequence[Candidate], losses: AnyFloats) -> Rows:

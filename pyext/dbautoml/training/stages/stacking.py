@@ -18,7 +18,8 @@ from dbautoml.training.trials import Trial
 _MOST_LAYERS = 2
 _FEWEST_ROWS = 2_000
 _MOST_OUTPUTS = 100
-_MOST_SHARE = 0.04
+# Few real tables leave a stack anything to learn, so it runs only where it costs little.
+_MOST_SHARE = 0.02
 # In standard errors. A stack's out-of-fold loss flatters it, so a tie must not keep it.
 _CLEAR_WIN = 2.0
 # Small and heavily regularised: there is little left to learn.
