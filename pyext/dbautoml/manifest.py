@@ -12,8 +12,11 @@ FORMAT_VERSION = 1
 # ONNX string tensors have no NULL, so this symbol stands for it.
 NULL_TEXT = "\u2400"
 
-Task = Literal["binary", "multiclass", "regression"]
-ColumnKind = Literal["number", "date", "category"]
+# A model reads this much of a text.
+MOST_CHARACTERS = 20_000
+
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+ColumnKind = Literal["number", "date", "category", "text"]
 ValueKind = Literal["boolean", "integer", "float", "text"]
 
 # For someone who has only the blob and onnxruntime.
@@ -29,10 +32,23 @@ CONVENTIONS = {
         "taken as UTC. Text is read with date_format, or as ISO 8601."
     ),
     "category": (
-        f"A string with no trailing spaces; {NULL_TEXT} (U+2400) for NULL. Booleans are true and "
-        "false, and numbers have no exponent or trailing zeros."
+        f"A string with no spaces at either end; {NULL_TEXT} (U+2400) for NULL. Booleans are true "
+        "and false, and numbers have no exponent or trailing zeros."
     ),
-    "outputs": "The prediction, then a classifier's probabilities in the order of classes.",
+    "text": (
+        f"A string: the first {MOST_CHARACTERS} characters, in Unicode's form NFKC and then in "
+        "lower case; empty for NULL."
+    ),
+    "tokens": (
+        "A model with an encoder has one more input, which the metadata dbautoml.tokens describes. "
+        f"Take the first {MOST_CHARACTERS} characters of its columns, strip them, and join those "
+        "that are not empty by spaces. Encode that with the tokenizer in dbautoml.tokenizer, "
+        "truncated to most tokens, and pad the rows with -1."
+    ),
+    "outputs": (
+        "The prediction, then a classifier's probabilities in the order of classes. A multilabel "
+        "prediction is a boolean for each class."
+    ),
 }
 
 _T = TypeVar("_T")
@@ -43,7 +59,8 @@ class Column:
     """One input of the model, and how a value of any SQL type becomes its tensor.
 
     A number is a double, with NaN for NULL and infinities. A date is a double of seconds since
-    1970 in UTC. A category is a string, with `NULL_TEXT` for NULL.
+    1970 in UTC. A category is a string, with `NULL_TEXT` for NULL. A text is a string too, cut
+    to `MOST_CHARACTERS`, and empty for NULL.
     """
 
     name: str
@@ -76,6 +93,10 @@ class Manifest:
     threshold: float = 0.5
     # Multiclass: the prediction is the largest probability times weight. Empty means all equal.
     class_weights: tuple[float, ...] = ()
+    # Multilabel: the prediction has each class whose probability is above its threshold. Where
+    # none is, and `never_empty`, it has the one with the largest probability over threshold.
+    thresholds: tuple[float, ...] = ()
+    never_empty: bool = False
     # Regression: evenly spaced order statistics, ascending, of |actual - predicted| on
     # `residual_count` rows that the predicting model had not seen.
     residuals: tuple[float, ...] = ()
@@ -85,7 +106,7 @@ class Manifest:
     @property
     def width(self) -> int:
         """How many outputs each member of the model has."""
-        return len(self.classes) if self.task == "multiclass" else 1
+        return len(self.classes) if self.task in ("multiclass", "multilabel") else 1
 
     def to_json(self) -> str:
         fields = asdict(self) | {"conventions": CONVENTIONS}
@@ -109,6 +130,8 @@ class Manifest:
                 classes=tuple(_typed(label, str) for label in fields["classes"]),
                 threshold=_finite(fields["threshold"]),
                 class_weights=tuple(map(_finite, fields["class_weights"])),
+                thresholds=tuple(map(_finite, fields["thresholds"])),
+                never_empty=_typed(fields["never_empty"], bool),
                 residuals=tuple(map(_finite, fields["residuals"])),
                 residual_count=_typed(fields["residual_count"], int),
                 format_version=fields["format_version"],

@@ -141,7 +141,7 @@ def test_duckdb_types(expression, column, expected):
         (NAN, NULL_TEXT),
         (False, "false"),
         ("007", "007"),
-        (" char(8) ", " char(8)"),
+        (" char(8) ", "char(8)"),
         (date(2020, 1, 2), "2020-01-02"),
         (datetime(2020, 1, 2), "2020-01-02"),
         (datetime(2020, 1, 2, 3, tzinfo=UTC), "2020-01-02T03:00:00"),

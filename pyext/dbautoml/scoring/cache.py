@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable
 from dbautoml.scoring.scorer import Scorer
 
 DEFAULT_BYTES = 256 * 2**20
+# Text encoders have an allowance of their own, or two in one query would evict each other.
+_TIMES_FOR_ENCODERS = 8
 
 
 class ScorerCache:
@@ -45,9 +47,13 @@ class ScorerCache:
         scorer = Scorer(blob)
         with self._lock:
             self._scorers[key] = scorer
-            while len(self._scorers) > 1 and self.nbytes > self.max_bytes:
+            while len(self._scorers) > 1 and self._is_over_full():
                 self._scorers.popitem(last=False)
         return scorer
+
+    def _is_over_full(self) -> bool:
+        encoders = sum(scorer.encoder_bytes for scorer in self._scorers.values())
+        return max(self.nbytes, encoders / _TIMES_FOR_ENCODERS) > self.max_bytes
 
     def discard(self, key: Hashable) -> None:
         with self._lock:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from dbautoml.errors import DataError
-from dbautoml.manifest import NULL_TEXT, Column
+from dbautoml.manifest import MOST_CHARACTERS, NULL_TEXT, Column
 from dbautoml.scoring import values
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.parsing import finite_or_nan, is_blank, parse_dates, parse_numbers
@@ -50,15 +50,17 @@ def read_columns(rows: Rows, columns: Sequence[Column]) -> list[ReadColumn]:
 
 
 def read_column(array: pa.Array | pa.ChunkedArray, column: Column) -> ReadColumn:
-    """Doubles with NaN for a number or a date; strings with `NULL_TEXT` for a category.
+    """Doubles with NaN for a number or a date; strings for a category or a text.
 
-    Trailing spaces are no part of a category, since char(n) has them on some paths and not others.
+    Outer spaces are no part of a category: char(n) and CSV files have them on some paths only.
     """
     array = plain(array)
     try:
         if column.kind == "category":
-            text = pc.ascii_rtrim(as_text(array), " ")
+            text = pc.ascii_trim(as_text(array), " ")
             return text.fill_null(NULL_TEXT) if text.null_count else text
+        if column.kind == "text":
+            return pc.utf8_slice_codeunits(as_text(array), 0, MOST_CHARACTERS).fill_null("")
         if array.null_count == len(array):
             return np.full(len(array), np.nan)
         return _dates(array, column) if column.kind == "date" else _numbers(array, column)

@@ -19,6 +19,7 @@ from dbautoml.scoring.model import (
     MemberOutput,
     NumberCode,
     Pair,
+    ReaderOutput,
     SignedLog,
     TextCode,
     Value,
@@ -37,7 +38,7 @@ class FeatureValues(Protocol):
 def evaluate_feature(
     feature: Feature, columns: Sequence[ReadColumn], earlier: FeatureValues
 ) -> Floats:
-    """One feature's value for each row. A member's output is the caller's to supply."""
+    """One feature's value for each row. A member's or reader's output is the caller's to supply."""
     match feature:
         case Value(column):
             return np.asarray(columns[column], dtype=np.float64)
@@ -61,8 +62,8 @@ def evaluate_feature(
             with np.errstate(over="ignore"):
                 size = np.log(1 + np.abs(earlier[source]) * scale)
             return np.copysign(size, earlier[source])
-        case MemberOutput():
-            raise ValueError("A member's output does not follow from the columns alone")
+        case MemberOutput() | ReaderOutput():
+            raise ValueError("A model's output does not follow from the columns alone")
 
 
 def dense_matrix(dense: Dense, features: FeatureValues) -> Floats:

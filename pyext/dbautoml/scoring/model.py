@@ -2,7 +2,8 @@
 
 Columns become features, features feed bodies, a member adds up its bodies, and the model blends
 its members. All arithmetic is in double. A member has `width` outputs: one for regression and for
-binary (the positive class), and one per class otherwise.
+binary (the positive class), and one per class otherwise. A text column reaches the features
+through a reader, whose weights alone are in single precision.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,80 @@ from numpy.typing import NDArray
 from dbautoml.manifest import Manifest
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Indices = NDArray[np.int32]
+
+# Readers. Each turns a row's text into a few numbers, none of them missing.
+
+
+@dataclass(frozen=True, eq=False)
+class Ngrams:
+    """A linear model of the terms that a text holds, each counted once.
+
+    Its outputs are `sum(weights) / sqrt(1 + sum(mass)) + bias`, and then a 1 or a 0 for each of
+    the `flags`, by whether the text holds that term. `text.terms` says what a term is.
+    """
+
+    column: int
+    terms: tuple[str, ...]
+    mass: Singles  # (terms,)
+    weights: Singles  # (terms, scores)
+    bias: Floats  # (scores,)
+    flags: Indices  # positions in `terms`
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """`x @ weights + bias`; or, with one dimension of weights, a layer normalisation."""
+
+    weights: Singles
+    bias: Singles
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One layer of a transformer, as BERT has it."""
+
+    attend: Affine  # to the queries, keys and values
+    merge: Affine
+    merged_norm: Affine
+    expand: Affine
+    contract: Affine
+    norm: Affine
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A transformer of BERT's family, with its tokenizer."""
+
+    name: str
+    tokenizer: bytes  # as the JSON of the tokenizers library
+    heads: int
+    epsilon: float
+    words: Singles  # (vocabulary, size)
+    positions: Singles  # (most tokens, size)
+    norm: Affine
+    blocks: tuple[Block, ...]
+    # Added to attention, by the key's position less the query's: (heads, 2 * most tokens - 1).
+    distances: Singles | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A linear model of the encoder's view of the columns' texts, joined by spaces.
+
+    That view is the mean over the first `tokens` tokens, after each of the `pooled` blocks.
+    """
+
+    columns: tuple[int, ...]
+    encoder: Encoder
+    tokens: int
+    pooled: tuple[int, ...]
+    weights: Floats  # (len(pooled) * size, outputs)
+    bias: Floats
+
+
+Reader = Ngrams | Encoded
 
 # Features. Each is one double per row, NaN where missing, and refers only to earlier features.
 
@@ -92,9 +166,18 @@ class MemberOutput:
     output: int
 
 
+@dataclass(frozen=True, eq=False)
+class ReaderOutput:
+    """One output of a reader."""
+
+    reader: int
+    output: int
+
+
 Feature = (
-    Value | TextCode | NumberCode | Pair | Lookup | DatePart | Arithmetic | SignedLog | MemberOutput
-)
+    Value | TextCode | NumberCode | Pair | Lookup | DatePart | Arithmetic | SignedLog
+    | MemberOutput | ReaderOutput
+)  # fmt: skip
 
 # Bodies. Each maps the features to `width` raw numbers per row.
 
@@ -221,8 +304,8 @@ Link = Literal["identity", "logistic", "exp"]
 class Member:
     """`link(scale * sum(bodies) + offset)`. With no bodies it is a constant.
 
-    The logistic link is a sigmoid for one output and a softmax for more. The exp link is
-    `exp(min(raw, 700)) - shift`.
+    The logistic link is a softmax for multiclass, and otherwise a sigmoid of each output. The exp
+    link is `exp(min(raw, 700)) - shift`.
     """
 
     name: str
@@ -240,7 +323,7 @@ class Model:
 
     A regressor gives `slope * clip(sum(weight * output), low, high) + offset`. A classifier gives
     `logistic(slope * sum(weight * f(output)) + offset)`, where `f(p) = logit(clip(p, low, high))`,
-    or the log for more than two classes.
+    or the log for multiclass.
     """
 
     manifest: Manifest
@@ -250,3 +333,4 @@ class Model:
     high: float
     slope: float
     offset: Floats  # (width,)
+    readers: tuple[Reader, ...] = ()

@@ -10,8 +10,10 @@ import numpy as np
 from dbautoml.errors import InvalidArgument, InvalidModel
 from dbautoml.manifest import Manifest
 from dbautoml.scoring import model as m
+from dbautoml.scoring.requirements import require, require_finite, require_index, require_shape
 from dbautoml.scoring.spelling import date_pattern
-from dbautoml.scoring.structure import first_readers, node_counts, sources
+from dbautoml.scoring.structure import first_readers, node_counts, reader_outputs, sources
+from dbautoml.scoring.text.soundness import check_readers
 
 _NUMBERS: dict[object, Any] = {int: int | np.integer, float: int | float | np.number}
 
@@ -29,54 +31,29 @@ def check_model(model: m.Model) -> None:
     """Raises InvalidModel, with the reason, unless the model keeps the rules of its types."""
     _check_manifest(model.manifest)
     _check_types(model)
+    check_readers(model)
     width = model.manifest.width
     codes: list[int | None] = []
     for feature in model.features:
         codes.append(_check_feature(feature, codes, model))
     first = np.array(first_readers(model.features), dtype=np.int64)
-    _require(any(member.weight for member in model.members), "no member has any weight")
+    require(any(member.weight for member in model.members), "no member has any weight")
     for number, member in enumerate(model.members):
         fits = member.link != "logistic" or model.manifest.classes
-        _require(fits, "a regressor has a logistic link")
-        _require_finite("a member's offset", member.offset, width)
-        _require_finite("a member's scale", np.r_[member.scale, member.weight, member.shift], 3)
+        require(fits, "a regressor has a logistic link")
+        require_finite("a member's offset", member.offset, width)
+        require_finite("a member's scale", np.r_[member.scale, member.weight, member.shift], 3)
         for body in member.bodies:
             _check_body(body, _Scope(first <= number, codes, width))
     least, most = (0, 1) if model.manifest.classes else (-np.inf, np.inf)
-    _require(least <= model.low < model.high <= most, "its limits are out of range")
-    _require_finite("the calibration", np.r_[model.slope, model.offset], width + 1)
-
-
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise InvalidModel(f"The model is not valid: {problem}")
-
-
-def _require_shape(what: str, array: Any, kinds: str, *shape: int | None) -> None:
-    """None in a shape stands for any size above zero."""
-    _require(array.dtype.kind in kinds, f"{what} is mistyped")
-    fits = array.ndim == len(shape) and all(
-        size > 0 if wanted is None else size == wanted
-        for size, wanted in zip(array.shape, shape, strict=True)
-    )
-    _require(fits, f"{what} has the shape {array.shape}, not {shape}")
-
-
-def _require_finite(what: str, array: m.Floats, *shape: int | None) -> None:
-    _require_shape(what, array, "fi", *shape)
-    _require(np.isfinite(array).all(), f"{what} is not finite")
-
-
-def _require_index(what: str, index: Any, count: int) -> None:
-    index = np.asarray(index)
-    in_range = index.dtype.kind == "i" and index.min() >= 0 and index.max() < count
-    _require(in_range, f"{what} is out of range")
+    require(least <= model.low < model.high <= most, "its limits are out of range")
+    require_finite("the calibration", np.r_[model.slope, model.offset], width + 1)
 
 
 def _check_types(part: Any) -> None:
     for name, kind in type(part).__annotations__.items():
         if kind is not Manifest:
-            _require(_is_a(getattr(part, name), kind), f"a {type(part).__name__} has a bad {name}")
+            require(_is_a(getattr(part, name), kind), f"a {type(part).__name__} has a bad {name}")
 
 
 def _is_a(value: Any, kind: Any) -> bool:
@@ -101,11 +78,15 @@ def _is_a(value: Any, kind: Any) -> bool:
 
 def _check_manifest(manifest: Manifest) -> None:
     names, classes = [column.name for column in manifest.columns], manifest.classes
-    _require(len(set(names)) == len(names), "two columns have one name")
-    _require(len(set(classes)) == len(classes), "two classes have one label")
+    require(len(set(names)) == len(names), "two columns have one name")
+    require(len(set(classes)) == len(classes), "two classes have one label")
     fits = {"regression": not classes, "binary": len(classes) == 2, "multiclass": len(classes) > 1}
-    _require(fits[manifest.task], f"a {manifest.task} model cannot have {len(classes)} classes")
-    _require(len(manifest.class_weights) in (0, len(classes)), "its class weights do not fit")
+    fits["multilabel"] = bool(classes)
+    require(fits[manifest.task], f"a {manifest.task} model cannot have {len(classes)} classes")
+    require(len(manifest.class_weights) in (0, len(classes)), "its class weights do not fit")
+    thresholds = [each for each in manifest.thresholds if each > 0]
+    fit = len(thresholds) == len(classes) or manifest.task != "multilabel"
+    require(fit and thresholds == list(manifest.thresholds), "its thresholds do not fit")
     try:
         for column in manifest.columns:
             date_pattern(column.date_format)
@@ -116,45 +97,48 @@ def _check_manifest(manifest: Manifest) -> None:
 def _check_feature(feature: m.Feature, codes: Sequence[int | None], model: m.Model) -> int | None:
     """Returns a bound on the feature's values if they are codes, which may index a table."""
     for source in sources(feature).values():
-        _require_index("a feature's source", source, len(codes))
+        require_index("a feature's source", source, len(codes))
     match feature:
         case m.Value(column) | m.TextCode(column):
-            _require_index("a feature's column", column, len(model.manifest.columns))
-            is_text = model.manifest.columns[column].kind == "category"
-            _require(is_text == isinstance(feature, m.TextCode), "a feature misreads its column")
+            require_index("a feature's column", column, len(model.manifest.columns))
+            kinds = ("category",) if isinstance(feature, m.TextCode) else ("number", "date")
+            require(model.manifest.columns[column].kind in kinds, "a feature misreads its column")
             if isinstance(feature, m.TextCode):
-                _require(len(set(feature.levels)) == len(feature.levels), "a level is repeated")
+                require(len(set(feature.levels)) == len(feature.levels), "a level is repeated")
                 return len(feature.levels) + 1
         case m.NumberCode(_, keys):
-            _require_finite("a list of keys", keys, len(keys))
-            _require((np.diff(keys) > 0).all(), "a list of keys is not ascending")
+            require_finite("a list of keys", keys, len(keys))
+            require((np.diff(keys) > 0).all(), "a list of keys is not ascending")
             return len(keys) + 1
         case m.Pair(left, right, stride):
-            _require_index("a pair's stride", stride, 2**40)
+            require_index("a pair's stride", stride, 2**40)
             lefts, rights = codes[left], codes[right]
             return (lefts - 1) * int(stride) + rights if lefts and rights else None
         case m.Lookup(source, values):
-            _require_shape("a lookup table", values, "fi", None)
+            require_shape("a lookup table", values, "fi", None)
             _require_table(values, codes[source])
             whole = ((values >= 0) & (values < 2**31) & (values == np.floor(values))).all()
             return int(values.max()) + 1 if whole else None
         case m.SignedLog(_, scale):
-            _require(0 <= scale < np.inf, "a logarithm's scale is out of range")
+            require(0 <= scale < np.inf, "a logarithm's scale is out of range")
         case m.MemberOutput(member, output):
-            _require_index("a stacked member", member, len(model.members))
-            _require_index("a stacked output", output, model.manifest.width)
+            require_index("a stacked member", member, len(model.members))
+            require_index("a stacked output", output, model.manifest.width)
+        case m.ReaderOutput(reader, output):
+            require_index("a feature's reader", reader, len(model.readers))
+            require_index("a reader's output", output, reader_outputs(model.readers[reader]))
     return None
 
 
 def _require_table(table: m.Floats, codes: int | None) -> None:
-    _require(codes is not None and codes <= len(table), "a code is out of its table's range")
+    require(codes is not None and codes <= len(table), "a code is out of its table's range")
 
 
 def _require_features(features: Any, scope: _Scope) -> None:
     if np.size(features):
-        _require_index("a feature index", features, len(scope.readable))
+        require_index("a feature index", features, len(scope.readable))
         in_order = scope.readable.all() or scope.readable[features].all()
-        _require(in_order, "a member reads its own output or a later one's, which is a cycle")
+        require(in_order, "a member reads its own output or a later one's, which is a cycle")
 
 
 def _check_body(body: m.Body, scope: _Scope) -> None:
@@ -165,83 +149,83 @@ def _check_body(body: m.Body, scope: _Scope) -> None:
         case m.SymmetricTrees():
             trees, depth = body.feature.shape
             _check_questions(body, scope, trees, depth)
-            _require(1 <= depth <= 8, "a symmetric tree's depth is out of range")
-            _require_finite("a leaf", body.values, trees, 2**depth, scope.width)
+            require(1 <= depth <= 8, "a symmetric tree's depth is out of range")
+            require_finite("a leaf", body.values, trees, 2**depth, scope.width)
         case m.Network():
             size = inputs = _check_dense(body.inputs, scope)
             for layer in body.layers:
-                _require_finite("a layer", layer.weights, size, None)
+                require_finite("a layer", layer.weights, size, None)
                 size = layer.weights.shape[1]
-                _require_finite("a bias", layer.bias, size)
-            _require(body.layers and size == scope.width, "a network has the wrong outputs")
+                require_finite("a bias", layer.bias, size)
+            require(body.layers and size == scope.width, "a network has the wrong outputs")
             if body.skip is not None:
-                _require_finite("a skip connection", body.skip, inputs, scope.width)
+                require_finite("a skip connection", body.skip, inputs, scope.width)
         case m.Kernel():
-            _require(0 <= body.gamma < np.inf, "a kernel's gamma is out of range")
-            _require_finite("a centre", body.centres, None, _check_dense(body.inputs, scope))
-            _require_finite("a coefficient", body.coefficients, len(body.centres), scope.width)
+            require(0 <= body.gamma < np.inf, "a kernel's gamma is out of range")
+            require_finite("a centre", body.centres, None, _check_dense(body.inputs, scope))
+            require_finite("a coefficient", body.coefficients, len(body.centres), scope.width)
         case m.Neighbours():
-            _require_finite("a point", body.points, None, _check_dense(body.inputs, scope))
-            _require_index("the number of neighbours", body.k, len(body.points))
-            _require_finite("a point's target", body.targets, len(body.points), scope.width)
-            _require_finite("a point's mass", body.mass, len(body.points))
-            _require_finite("the neighbours' prior", body.prior, scope.width)
-            _require(body.softening > 0 and body.prior_weight > 0, "neighbours could divide by 0")
+            require_finite("a point", body.points, None, _check_dense(body.inputs, scope))
+            require_index("the number of neighbours", body.k, len(body.points))
+            require_finite("a point's target", body.targets, len(body.points), scope.width)
+            require_finite("a point's mass", body.mass, len(body.points))
+            require_finite("the neighbours' prior", body.prior, scope.width)
+            require(body.softening > 0 and body.prior_weight > 0, "neighbours could divide by 0")
         case m.Subgraph():
             _check_dense(body.inputs, scope)
 
 
 def _check_questions(trees: m.Trees | m.SymmetricTrees, scope: _Scope, *shape: int) -> None:
-    _require_shape("a tree's features", trees.feature, "i", *shape)
+    require_shape("a tree's features", trees.feature, "i", *shape)
     _require_features(trees.feature, scope)
-    _require_shape("a tree's thresholds", trees.threshold, "f", *shape)
-    _require(not np.isnan(trees.threshold).any(), "a threshold is NaN")
+    require_shape("a tree's thresholds", trees.threshold, "f", *shape)
+    require(not np.isnan(trees.threshold).any(), "a threshold is NaN")
 
 
 def _check_trees(trees: m.Trees, width: int) -> None:
     count, nodes = len(trees.roots), len(trees.feature)
-    _require_shape("the trees' roots", trees.roots, "i", count)
-    _require_shape("the trees' outputs", trees.first_output, "i", count)
+    require_shape("the trees' roots", trees.roots, "i", count)
+    require_shape("the trees' outputs", trees.first_output, "i", count)
     columns = trees.values.shape[-1]
-    _require(columns in (1, width), "a leaf has the wrong outputs")
-    _require_finite("the leaves", trees.values, nodes + count, columns)
+    require(columns in (1, width), "a leaf has the wrong outputs")
+    require_finite("the leaves", trees.values, nodes + count, columns)
     if count:
-        _require_index("a tree's output", trees.first_output, width - columns + 1)
+        require_index("a tree's output", trees.first_output, width - columns + 1)
     sizes = node_counts(trees)
     in_order = sizes.sum() == nodes and (sizes[trees.roots >= 0] > 0).all()
-    _require(in_order, "a tree's root is out of range")
+    require(in_order, "a tree's root is out of range")
     ends = np.cumsum(sizes, dtype=np.int32)
     leaf_ends = ends + np.arange(1, count + 1, dtype=np.int32)
-    _require(((trees.roots >= 0) | (trees.roots == -leaf_ends)).all(), "a root is out of range")
+    require(((trees.roots >= 0) | (trees.roots == -leaf_ends)).all(), "a root is out of range")
     own, end = np.arange(nodes, dtype=np.int32), np.repeat(ends, sizes)
     leaves_from, leaves_to = np.repeat(leaf_ends - sizes - 1, sizes), np.repeat(leaf_ends, sizes)
     # Leaves count from the end of this array, as negative indices do.
     reached = np.zeros(2 * nodes + count, np.bool_)
     reached[trees.roots] = True
     for child in (trees.left, trees.right):
-        _require_shape("the trees' branches", child, "i", nodes)
-        _require(not ((child >= 0) & (child <= own)).any(), "a tree has a cycle")
+        require_shape("the trees' branches", child, "i", nodes)
+        require(not ((child >= 0) & (child <= own)).any(), "a tree has a cycle")
         inside = (child < end) & ((child >= 0) | ((~child >= leaves_from) & (~child < leaves_to)))
-        _require(inside.all(), "a tree's branch is out of range")
+        require(inside.all(), "a tree's branch is out of range")
         reached[child] = True
-    _require(reached.all(), "two branches of a tree join")
+    require(reached.all(), "two branches of a tree join")
 
 
 def _check_dense(dense: m.Dense, scope: _Scope) -> int:
     """Returns the size of the vector."""
     size = len(dense.feature)
-    _require_shape("an input's features", dense.feature, "i", size)
+    require_shape("an input's features", dense.feature, "i", size)
     _require_features(dense.feature, scope)
     for array in (dense.center, dense.scale, dense.low, dense.high, dense.softness, dense.missing):
-        _require_finite("an input's scaling", array, size)
-    _require(((dense.low <= dense.high) & (dense.softness >= 0)).all(), "an input is misscaled")
+        require_finite("an input's scaling", array, size)
+    require(((dense.low <= dense.high) & (dense.softness >= 0)).all(), "an input is misscaled")
     for embedding in dense.embeddings:
         _require_features(embedding.feature, scope)
-        _require_finite("an embedding", embedding.table, None, None)
+        require_finite("an embedding", embedding.table, None, None)
         _require_table(embedding.table, scope.codes[embedding.feature])
         size += embedding.table.shape[1]
-    _require(size, "a body has no inputs")
+    require(size, "a body has no inputs")
     if dense.projection is None:
         return size
-    _require_finite("a projection", dense.projection, size, None)
+    require_finite("a projection", dense.projection, size, None)
     return int(dense.projection.shape[1])

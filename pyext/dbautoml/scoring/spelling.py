@@ -21,6 +21,15 @@ BLANKS = frozenset(
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
+# The formats, besides ISO 8601, that dates held as text are tried in.
+MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
+DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
+PLAIN_DATES = (
+    "%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
+    "%b %d, %Y", "%B %d, %Y",
+)  # fmt: skip
+TIMES = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+
 # A two-digit year below this is in the 2000s, as in POSIX.
 CENTURY_PIVOT = 69
 

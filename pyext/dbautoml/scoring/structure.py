@@ -9,13 +9,19 @@ import numpy as np
 from dbautoml.scoring.model import (
     Body,
     Dense,
+    Encoded,
     Feature,
     Indices,
     Member,
     MemberOutput,
     Model,
+    Ngrams,
+    Reader,
+    ReaderOutput,
     SymmetricTrees,
+    TextCode,
     Trees,
+    Value,
 )
 
 # The constant under the root of a Laplace kernel, and the exp link's largest exponent.
@@ -43,6 +49,24 @@ def read_features(readers: Iterable[Body]) -> list[int]:
         if isinstance(reader, Dense):
             found.update(int(each.feature) for each in reader.embeddings)
     return sorted(found)
+
+
+def reader_columns(reader: Reader) -> tuple[int, ...]:
+    return (reader.column,) if isinstance(reader, Ngrams) else reader.columns
+
+
+def reader_outputs(reader: Reader) -> int:
+    return len(reader.bias) + (len(reader.flags) if isinstance(reader, Ngrams) else 0)
+
+
+def encoded_readers(model: Model) -> list[Encoded]:
+    return [reader for reader in model.readers if isinstance(reader, Encoded)]
+
+
+def used_columns(model: Model) -> list[int]:
+    """The columns that a feature or a reader takes, ascending."""
+    direct = {each.column for each in model.features if isinstance(each, Value | TextCode)}
+    return sorted(direct.union(*map(reader_columns, model.readers)))
 
 
 def first_readers(features: Iterable[Feature]) -> list[int]:
@@ -73,14 +97,24 @@ def score_limits(model: Model) -> tuple[float, float]:
 
     A member with the logistic link is clipped there, which spares a round trip that loses digits.
     """
-    limits = np.array([model.low, model.high])
+    limits, is_softmax = np.array([model.low, model.high]), model.manifest.task == "multiclass"
     with np.errstate(divide="ignore"):
-        low, high = np.log(limits / (1 - limits) if model.manifest.task == "binary" else limits)
+        low, high = np.log(limits if is_softmax else limits / (1 - limits))
     return float(low), float(high)
 
 
 def simplified(model: Model) -> Model:
-    """The same predictions with no unused feature, no empty body and no tree that is one leaf."""
+    """The same predictions with nothing unused, no empty body and no tree that is one leaf."""
+    model = _without_unused_features(model)
+    kept = sorted({each.reader for each in model.features if isinstance(each, ReaderOutput)})
+    features = tuple(
+        replace(each, reader=kept.index(each.reader)) if isinstance(each, ReaderOutput) else each
+        for each in model.features
+    )
+    return replace(model, features=features, readers=tuple(model.readers[at] for at in kept))
+
+
+def _without_unused_features(model: Model) -> Model:
     members = tuple(map(_without_constants, model.members))
     used = set(read_features(body for member in members for body in member.bodies))
     for number in reversed(range(len(model.features))):

@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import cache, lru_cache
 
 from dbautoml.errors import DataError, UnknownColumn, nearest
-from dbautoml.manifest import NULL_TEXT, Column
+from dbautoml.manifest import MOST_CHARACTERS, NULL_TEXT, Column
 from dbautoml.scoring import spelling
 
 DAY = 86_400
@@ -87,7 +87,14 @@ def read_category(value: object, column: Column) -> str:
     if isinstance(value, list | dict | bytes):
         raise unreadable(value, column)
     text = spell(value)
-    return NULL_TEXT if text is None else text.rstrip(" ")
+    return NULL_TEXT if text is None else text.strip(" ")
+
+
+def read_text(value: object, column: Column) -> str:
+    """A value of a text column."""
+    if isinstance(value, list | dict | bytes):
+        raise unreadable(value, column)
+    return (spell(value) or "")[:MOST_CHARACTERS]
 
 
 def spell(value: object) -> str | None:

@@ -11,6 +11,7 @@ from dbautoml.options import parse_options
 from dbautoml.scoring.blob import read_blob
 from dbautoml.scoring.model import Model
 from dbautoml.scoring.sql import obstacle
+from dbautoml.scoring.sql.limits import lasting_obstacle
 from dbautoml.session import Session, Source
 from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
@@ -37,6 +38,9 @@ def sql_ready(
     reason = obstacle(model)
     if reason is None:
         return SqlReady(version, model)
+    if lasting_obstacle(model):
+        hint = 'Use automl_score, or a view without the option "sql".'
+        raise InvalidArgument(f"{version.reference} cannot be SQL, because {reason}", hint)
     earlier = [
         each
         for each in versions.history(session, version.name)

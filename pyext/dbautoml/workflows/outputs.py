@@ -53,8 +53,10 @@ def claim(session: Session, name: str, kind: Literal["table", "view"], source: S
     """The place to write, if it is free or holds what we wrote there before."""
     if not name.strip():
         raise InvalidArgument(f"The {kind} needs a name")
-    session.check_writable()
     relation = session.locate(name)
+    # A read-only DuckDB file still takes temporary tables.
+    if not (session.dialect == "duckdb" and relation.identity.startswith("temp.main.")):
+        session.check_writable()
     if relation.identity == source.identity:
         raise NameTaken(f'"{name}" is the source itself', f"Give the {kind} another name.")
     mark = SCORED_TABLE_COMMENT if kind == "table" else VIEW_COMMENT

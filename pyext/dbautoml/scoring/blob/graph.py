@@ -2,15 +2,25 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    helper,
+    numpy_helper,
+)
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}
+# The domain of onnxruntime's own operators. Only its Tokenizer is used.
+MICROSOFT = "com.microsoft"
 IR_VERSION = 10
 DOUBLE, INT64 = TensorProto.DOUBLE, TensorProto.INT64
 
@@ -70,7 +80,9 @@ class Graph:
         self.nodes: list[NodeProto] = []
         self.initializers: list[TensorProto] = []
         self.functions: list[FunctionProto] = []
+        self._prefix = prefix
         self._names = (f"{prefix}{number}" for number in itertools.count())
+        self._shared: dict[str, NDArray[Any]] = {}
         self._constants: dict[object, Tensor] = {}
         self._results: dict[object, Tensor] = {}
 
@@ -87,6 +99,21 @@ class Graph:
             self._constants[key] = self.fresh()
             self.initializers.append(numpy_helper.from_array(array, self._constants[key].name))
         return self._constants[key]
+
+    def shared(self, array: NDArray[Any]) -> Tensor:
+        """A constant that other models may have too, and so is named after its content."""
+        digest = hashlib.sha256(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+        name = self._prefix + digest.hexdigest()[:32]
+        self._shared[name] = array
+        return Tensor(self, name)
+
+    def appendices(self) -> Iterator[bytes]:
+        """The shared constants. Protobuf merges each into the model that it is appended to."""
+        for name, array in self._shared.items():
+            appendix = ModelProto()
+            appendix.graph.initializer.append(numpy_helper.from_array(array, name))
+            yield appendix.SerializeToString()
 
     def apply(self, operator: str, *operands: Operand, **attributes: Any) -> Tensor:
         """A node with one output."""
@@ -135,16 +162,20 @@ class Graph:
         pads = self.apply("Concat", zero, zero, chunks * size - count, zero, axis=0)
         shape = self.apply("Concat", chunks, size, np.array([-1]), axis=0)
         stacked = rows.apply("Pad", pads).apply("Reshape", shape)
+        return (
+            self.scan(stacked, DOUBLE, compute).reshape(-1, width).apply("Slice", zero, count, zero)
+        )
 
+    def scan(self, items: Tensor, item_type: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
+        """The doubles that `compute` gives for each item along the first axis, stacked."""
         outer = self.nodes, self._results
         self.nodes, self._results = [], {}
-        chunk = self.fresh()
-        ends = [chunk, compute(chunk)]
-        inputs, outputs = ([helper.make_tensor_value_info(e.name, DOUBLE, None)] for e in ends)
+        item = self.fresh()
+        inputs = [helper.make_tensor_value_info(item.name, item_type, None)]
+        outputs = [helper.make_tensor_value_info(compute(item).name, DOUBLE, None)]
         body = helper.make_graph(self.nodes, "chunk", inputs, outputs)
         self.nodes, self._results = outer
-        scan = self.add("Scan", [stacked], [self.fresh()], body=body, num_scan_inputs=1)
-        return scan.reshape(-1, width).apply("Slice", zero, count, zero)
+        return self.add("Scan", [items], [self.fresh()], body=body, num_scan_inputs=1)
 
     def _tensor(self, operand: Operand) -> Tensor:
         if isinstance(operand, Tensor):

@@ -1,18 +1,19 @@
 """Inspects the blob on stdin, and writes to stdout why it is refused, if it is."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from dbautoml.errors import InvalidModel
+from dbautoml.errors import AutoMLError, InvalidModel
 from dbautoml.scoring import model as m
 from dbautoml.scoring.blob import read_blob, read_manifest, subgraph, write_blob
 from dbautoml.scoring.native.kernels.tiles import TILE
-from dbautoml.scoring.structure import bodies, dense_size
+from dbautoml.scoring.structure import bodies, dense_size, encoded_readers
+from dbautoml.scoring.text.encoding import Tokenizer
 
 _OPERATORS = (
     subgraph.OPERATORS
@@ -30,6 +31,8 @@ _OPERATORS = (
         "TopK",
     }
     | {"LogSoftmax", "Transpose", "Where", "ai.onnx.ml.LabelEncoder", "ai.onnx.ml.TreeEnsemble"}
+    | {"Compress", "Equal", "Flatten", "Or", "StringConcat", "Unique", "com.microsoft.Tokenizer"}
+    | {"CumSum", "Gelu", "LayerNormalization", "Range", "Split"}
 )
 _SPARE_BYTES = 2 * 2**30
 _BYTES_PER_BLOB_BYTE = 40
@@ -50,6 +53,8 @@ def inspect(blob: bytes) -> None:
     for body in bodies(model):
         if isinstance(body, m.Subgraph):
             _try_subgraph(body, model.manifest.width)
+    for reader in encoded_readers(model):
+        _try_tokenizer(reader)
 
 
 def _parse(blob: bytes) -> onnx.ModelProto:
@@ -92,6 +97,13 @@ def _try_subgraph(body: m.Subgraph, width: int) -> None:
         raise InvalidModel(f"An estimator in the blob does not run: {error}") from error
 
 
+def _try_tokenizer(reader: m.Encoded) -> None:
+    tokenize = Tokenizer(reader.encoder.tokenizer, reader.tokens)
+    tokens = tokenize("A word, or 字. " * reader.tokens)
+    if max(tokenize.size - 1, *tokens) >= len(reader.encoder.words) or len(tokens) > reader.tokens:
+        raise InvalidModel("The blob's tokenizer does not fit its encoder")
+
+
 def _limit_memory(more_bytes: int) -> None:
     if sys.platform == "linux":
         import resource
@@ -102,14 +114,14 @@ def _limit_memory(more_bytes: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (used + more_bytes, hard))
 
 
-def main() -> None:
+def main(inspect: Callable[[bytes], None]) -> None:
     blob = sys.stdin.buffer.read()
     _limit_memory(_SPARE_BYTES + _BYTES_PER_BLOB_BYTE * len(blob))
     try:
         inspect(blob)
-    except InvalidModel as error:
+    except AutoMLError as error:
         sys.stdout.buffer.write(str(error).encode(errors="replace"))
 
 
 if __name__ == "__main__":
-    main()
+    main(inspect)

@@ -29,6 +29,18 @@ class Layout:
         self.note(part, field, tensor=tensor.name)
         return tensor
 
+    def single(self, part: object, field: str) -> Tensor:
+        """The same for an array in single precision."""
+        tensor = self.graph.constant(getattr(part, field))
+        self.note(part, field, tensor=tensor.name)
+        return tensor
+
+    def shared(self, part: object, field: str) -> Tensor:
+        """The same for an encoder's array, which other models may have too."""
+        tensor = self.graph.shared(getattr(part, field))
+        self.note(part, field, tensor=tensor.name)
+        return tensor
+
     def positions(self, part: Any, matrix: Tensor) -> np.ndarray[Any, np.dtype[np.int64]]:
         """Where the part's features are in the matrix."""
         numbers = self.matrices[matrix.name]

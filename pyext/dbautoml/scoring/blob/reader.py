@@ -16,13 +16,14 @@ from dbautoml.scoring.soundness import check_model
 
 MANIFEST_KEY = "dbautoml.manifest"
 LAYOUT_KEY = "dbautoml.layout"
+TOKENS_KEY, TOKENIZER_KEY = "dbautoml.tokens", "dbautoml.tokenizer"
 
 _PARTS: dict[str, Any] = {name: part for name, part in vars(m).items() if is_dataclass(part)}
 
 
 def read_manifest(blob: bytes) -> Manifest:
     """The manifest alone, without reading the graph."""
-    with _blaming_the_blob():
+    with blaming_the_blob():
         metadata = wire.metadata(blob)
     if MANIFEST_KEY not in metadata:
         raise InvalidModel("The blob has no manifest: it is truncated, or not a dbautoml model")
@@ -32,16 +33,17 @@ def read_manifest(blob: bytes) -> Manifest:
 def read_blob(blob: bytes) -> m.Model:
     """The model in a blob, checked to be sound."""
     manifest = read_manifest(blob)
-    with _blaming_the_blob():
-        layout = json.loads(wire.metadata(blob)[LAYOUT_KEY])
-        reader = _Reader(wire.Contents(blob), layout["matrices"])
+    with blaming_the_blob():
+        metadata = wire.metadata(blob)
+        layout = json.loads(metadata[LAYOUT_KEY])
+        reader = _Reader(wire.Contents(blob), metadata, layout["matrices"])
         model = m.Model(manifest=manifest, **reader.fields(layout["model"]))
         check_model(model)
     return model
 
 
 @contextmanager
-def _blaming_the_blob() -> Iterator[None]:
+def blaming_the_blob() -> Iterator[None]:
     try:
         yield
     except KeyError as error:
@@ -51,8 +53,10 @@ def _blaming_the_blob() -> Iterator[None]:
 
 
 class _Reader:
-    def __init__(self, contents: wire.Contents, matrices: dict[str, list[int]]) -> None:
-        self._contents = contents
+    def __init__(
+        self, contents: wire.Contents, metadata: dict[str, str], matrices: dict[str, list[int]]
+    ) -> None:
+        self._contents, self._metadata = contents, metadata
         self._matrices = {name: np.array(numbers, np.int32) for name, numbers in matrices.items()}
         self._tensors: dict[str, Any] = {}
 
@@ -79,6 +83,8 @@ class _Reader:
                 return self._contents.node(node).tensor("keys_tensor")
             case {"array": items, "dtype": "f" | "i" as kind}:
                 return np.array(items, np.float64 if kind == "f" else np.int32)
+            case {"metadata": key}:
+                return self._metadata[key].encode()
             case {"function": name}:
                 # Few models have one, and the rest are spared the import of onnx.
                 from dbautoml.scoring.blob.subgraph import function_as_model

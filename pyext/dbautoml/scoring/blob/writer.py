@@ -1,23 +1,26 @@
 """Writes a model's features, members and blend as one ONNX graph."""
 
+import json
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from dbautoml.manifest import Manifest
 from dbautoml.scoring import model as m
 from dbautoml.scoring.blob import subgraph
 from dbautoml.scoring.blob.bodies import write_body
-from dbautoml.scoring.blob.graph import DOUBLE, INT64, IR_VERSION, OPSETS, Graph, Tensor
+from dbautoml.scoring.blob.graph import DOUBLE, INT64, IR_VERSION, MICROSOFT, OPSETS, Graph, Tensor
 from dbautoml.scoring.blob.layout import Layout
-from dbautoml.scoring.blob.reader import LAYOUT_KEY, MANIFEST_KEY
+from dbautoml.scoring.blob.reader import LAYOUT_KEY, MANIFEST_KEY, TOKENIZER_KEY, TOKENS_KEY
+from dbautoml.scoring.blob.readers import write_encoded, write_ngrams
 from dbautoml.scoring.calendar import Part, date_part
 from dbautoml.scoring.soundness import check_model
 from dbautoml.scoring.structure import (
     EXP_LIMIT,
     bodies,
+    encoded_readers,
     first_readers,
     read_features,
     score_limits,
@@ -25,6 +28,8 @@ from dbautoml.scoring.structure import (
 )
 
 _OPERATORS = {"-": "Sub", "+": "Add", "*": "Mul", "/": "Div"}
+_STRING = TensorProto.STRING
+_INPUT_TYPES = {"number": DOUBLE, "date": DOUBLE, "category": _STRING, "text": _STRING}
 
 
 def write(model: m.Model) -> bytes:
@@ -34,6 +39,7 @@ def write(model: m.Model) -> bytes:
     outputs = writer.outputs()
     graph = writer.graph
     opsets = OPSETS | ({subgraph.DOMAIN: 1} if graph.functions else {})
+    opsets |= {MICROSOFT: 1 for reader in model.readers if isinstance(reader, m.Ngrams)}
     proto = helper.make_model(
         helper.make_graph([], "dbautoml", writer.inputs(), outputs),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
@@ -44,8 +50,16 @@ def write(model: m.Model) -> bytes:
     proto.graph.node.extend(graph.nodes)
     proto.graph.initializer.extend(graph.initializers)
     metadata = {MANIFEST_KEY: model.manifest.to_json(), LAYOUT_KEY: writer.layout.to_json(model)}
+    appendices = list(graph.appendices())
+    for reader in encoded_readers(model)[:1]:
+        columns = [model.manifest.columns[at].name for at in reader.columns]
+        tokens = {"input": writer.tokens.name, "columns": columns, "most": reader.tokens}
+        metadata[TOKENS_KEY] = json.dumps(tokens)
+        appendix = ModelProto()
+        helper.set_model_props(appendix, {TOKENIZER_KEY: reader.encoder.tokenizer.decode()})
+        appendices.append(appendix.SerializeToString())
     helper.set_model_props(proto, metadata)
-    return bytes(proto.SerializeToString())
+    return b"".join([proto.SerializeToString(), *appendices])
 
 
 class _Writer:
@@ -60,18 +74,21 @@ class _Writer:
         self.layout = Layout(self.graph)
         # ONNX reads an empty name as no input at all.
         self._columns = [Tensor(self.graph, name) if name else self.graph.fresh() for name in names]
+        self.tokens = Tensor(self.graph, self._free_name("tokens"))
+        self._readings = list(map(self._reading, model.readers))
         self._read = read_features(bodies(model))
         self._first_readers = first_readers(model.features)
         self._features: dict[int, Tensor] = {}
         self._raw: list[Tensor] = []
 
     def inputs(self) -> list[ValueInfoProto]:
-        return [
-            helper.make_tensor_value_info(
-                tensor.name, TensorProto.STRING if column.kind == "category" else DOUBLE, ["N", 1]
-            )
+        inputs = [
+            helper.make_tensor_value_info(tensor.name, _INPUT_TYPES[column.kind], ["N", 1])
             for tensor, column in zip(self._columns, self._manifest.columns, strict=True)
         ]
+        if encoded_readers(self._model):
+            inputs.append(helper.make_tensor_value_info(self.tokens.name, INT64, ["N", "T"]))
+        return inputs
 
     def outputs(self) -> list[ValueInfoProto]:
         for member in self._model.members:
@@ -81,18 +98,29 @@ class _Writer:
             return [self._output("prediction", result.reshape(-1), DOUBLE, ["N"])]
         if self._manifest.task == "binary":
             result = self.graph.concat([result * -1 + 1, result])
-        labels = self.graph.constant(np.array(self._manifest.classes, dtype=object))
-        label = labels.apply("Gather", _decision(result, self._manifest))
-        return [
-            self._output("prediction", label, TensorProto.STRING, ["N"]),
-            self._output("probabilities", result, DOUBLE, ["N", len(self._manifest.classes)]),
-        ]
+        shape: list[str | int] = ["N", len(self._manifest.classes)]
+        if self._manifest.task == "multilabel":
+            chosen = _chosen_labels(result, self._manifest)
+            prediction = self._output("prediction", chosen, TensorProto.BOOL, shape)
+        else:
+            labels = self.graph.constant(np.array(self._manifest.classes, dtype=object))
+            label = labels.apply("Gather", _decision(result, self._manifest))
+            prediction = self._output("prediction", label, _STRING, ["N"])
+        return [prediction, self._output("probabilities", result, DOUBLE, shape)]
+
+    def _free_name(self, name: str) -> str:
+        is_taken = any(column.name == name for column in self._columns)
+        return self._free_name(f"automl_{name}") if is_taken else name
+
+    def _reading(self, reader: m.Reader) -> Tensor:
+        if isinstance(reader, m.Ngrams):
+            return write_ngrams(reader, self._columns[reader.column], self.layout)
+        return write_encoded(reader, self.tokens, self.layout)
 
     def _output(
         self, name: str, value: Tensor, element_type: int, shape: Sequence[str | int]
     ) -> ValueInfoProto:
-        while any(column.name == name for column in self._columns):
-            name = f"automl_{name}"
+        name = self._free_name(name)
         self.graph.add("Identity", [value], [Tensor(self.graph, name)])
         return helper.make_tensor_value_info(name, element_type, shape)
 
@@ -142,6 +170,8 @@ class _Writer:
                 return earlier[source].apply("Sign") * size
             case m.MemberOutput(member, output):
                 return self._raw[member].slice(output, output + 1, axis=1)
+            case m.ReaderOutput(reader, output):
+                return self._readings[reader].slice(output, output + 1, axis=1)
 
     def _code(
         self, feature: m.Feature, field: str, source: Tensor, keys: tuple[str, ...] | m.Floats
@@ -177,15 +207,24 @@ class _Writer:
 
     def _score(self, raw: Tensor, member: m.Member) -> Tensor:
         """A classifier's member on the scale where members are pooled."""
-        is_binary = self._manifest.task == "binary"
+        is_softmax = self._manifest.task == "multiclass"
         if member.link == "logistic":
-            return (raw if is_binary else raw.apply("LogSoftmax")).clip(*score_limits(self._model))
+            return (raw.apply("LogSoftmax") if is_softmax else raw).clip(*score_limits(self._model))
         p = _linked(raw, member).clip(self._model.low, self._model.high)
-        return (p / (p * -1 + 1) if is_binary else p).apply("Log")
+        return (p if is_softmax else p / (p * -1 + 1)).apply("Log")
 
 
 def _linked(raw: Tensor, member: m.Member) -> Tensor:
     return raw.apply("Min", EXP_LIMIT).apply("Exp") - member.shift if member.link == "exp" else raw
+
+
+def _chosen_labels(probabilities: Tensor, manifest: Manifest) -> Tensor:
+    thresholds = np.array(manifest.thresholds, np.float64)
+    chosen = probabilities.apply("Greater", thresholds)
+    if not manifest.never_empty:
+        return chosen
+    best = (probabilities / thresholds).apply("ArgMax", axis=1)
+    return chosen.apply("Or", best.apply("Equal", np.arange(len(thresholds))))
 
 
 def _decision(probabilities: Tensor, manifest: Manifest) -> Tensor:

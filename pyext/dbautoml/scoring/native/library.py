@@ -32,7 +32,7 @@ _loading = threading.Lock()
 def _digest_sources() -> bytes:
     sources = [Path(str(module.__file__)) for module in kernels.MODULES]
     sources += [_HERE / f"{name}.py" for name in ("compiler", "lowering", "primitives")]
-    sources += [_HERE.parent / f"{name}.py" for name in ("calendar", "structure")]
+    sources += [_HERE.parent / f"{name}.py" for name in ("calendar", "structure", "text/terms")]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
 
 

@@ -26,6 +26,8 @@ class Plan:
     roots: dict[int, m.Value | m.TextCode]
     # The program's first word after the steps that fill those from Arrow.
     after_roots: int
+    # The readers' outputs, by number. In the header they follow the columns, as numbers.
+    readings: dict[int, m.ReaderOutput]
 
 
 def plan(model: m.Model) -> Plan:
@@ -37,9 +39,11 @@ class _Planner:
     def __init__(self, model: m.Model) -> None:
         self._model = model
         self._program = program = Program()
-        self._header = program.reserve(
-            Int64s, 1 + len(model.manifest.columns) * inputs.SOURCE_WORDS
-        )
+        self._readings = {
+            n: f for n, f in enumerate(model.features) if isinstance(f, m.ReaderOutput)
+        }
+        sources = len(model.manifest.columns) + len(self._readings)
+        self._header = program.reserve(Int64s, 1 + sources * inputs.SOURCE_WORDS)
         self._features = program.reserve(Doubles, len(model.features) * SLOT)
         self._raw = program.matrix(model.manifest.width)
         self._blend = program.matrix(model.manifest.width)
@@ -52,6 +56,8 @@ class _Planner:
         roots = {n: f for n, f in enumerate(model.features) if isinstance(f, m.Value | m.TextCode)}
         for number, root in roots.items():
             self._read(root, model.manifest.columns[root.column], self._slot(number))
+        for source, number in enumerate(self._readings, start=len(model.manifest.columns)):
+            program.add(inputs.read_numbers, self._source(source), False, self._slot(number))
         after_roots = len(program.words)
 
         stages: list[list[int]] = [[] for _ in range(len(model.members) + 1)]
@@ -66,13 +72,16 @@ class _Planner:
             if member.weight:
                 self._pool(member)
         self._finish()
-        return Plan(program, self._header, self._features, roots, after_roots)
+        return Plan(program, self._header, self._features, roots, after_roots, self._readings)
 
     def _slot(self, feature: int) -> Doubles:
         return self._features + feature * SLOT
 
+    def _source(self, number: int) -> Int64s:
+        return self._header + 1 + number * inputs.SOURCE_WORDS
+
     def _read(self, root: m.Value | m.TextCode, column: Column, out: Doubles) -> None:
-        source = self._header + 1 + root.column * inputs.SOURCE_WORDS
+        source = self._source(root.column)
         if isinstance(root, m.Value):
             single = column.single_precision and column.kind == "number"
             self._program.add(inputs.read_numbers, source, single, out)
@@ -137,7 +146,7 @@ class _Planner:
                 add(outputs.exp_link, *raw, member.shift)
             if model.manifest.task != "regression":
                 add(outputs.clip, *raw, model.low, model.high)
-                add(outputs.log_odds, *raw)
+                add(outputs.log_odds, *raw, model.manifest.task == "multiclass")
         add(outputs.add_weighted, *raw, member.weight, self._blend.start)
 
     def _finish(self) -> None:
@@ -149,6 +158,8 @@ class _Planner:
         if task == "multiclass":
             add(outputs.log_softmax, *blend)
             add(outputs.exp_link, *blend, 0.0)
+        if task == "multilabel":
+            add(outputs.sigmoid, *blend)
         add(outputs.write_result, *blend, task == "binary", self._header)
 
 

@@ -7,13 +7,14 @@ import pyarrow as pa
 
 from dbautoml.manifest import Column
 from dbautoml.scoring.columns import ReadColumn, Rows, read_column
-from dbautoml.scoring.native.kernels.inputs import Format
+from dbautoml.scoring.model import Floats
+from dbautoml.scoring.native.kernels.inputs import SOURCE_WORDS, Format
 from dbautoml.scoring.values import match_columns, read_date, read_number
 
 _FORMATS = {pa.type_for_alias(each.name).id: int(each) for each in Format}
 _TEXT = {kind: each for kind, each in _FORMATS.items() if each >= Format.string}
 _NUMBERS = {kind: each for kind, each in _FORMATS.items() if kind not in _TEXT}
-_READ_IN_PLACE = {"category": _TEXT, "number": _NUMBERS, "date": {}}
+_READ_IN_PLACE = {"category": _TEXT, "number": _NUMBERS, "date": {}, "text": {}}
 # A filter leaves DuckDB's batches about this small, and parsing a column has a large fixed cost.
 _FEW_ROWS = 48
 
@@ -52,21 +53,31 @@ class ArrowSources:
             words += _describe(array, column, rows)
         return words
 
+    @staticmethod
+    def describe_readings(readings: Floats) -> list[int]:
+        return [word for numbers in readings for word in _describe_numbers(numbers)]
+
 
 def _read(array: pa.Array | pa.ChunkedArray, column: Column) -> ReadColumn:
-    if len(array) > _FEW_ROWS or array.type.id not in _TEXT or column.kind == "category":
+    if len(array) > _FEW_ROWS or array.type.id not in _TEXT or column.kind in ("category", "text"):
         return read_column(array, column)
     read = read_date if column.kind == "date" else read_number
     return np.array([read(text, column) for text in array.to_pylist()], np.float64)
 
 
+def _describe_numbers(numbers: Floats) -> tuple[int, ...]:
+    return Format.double, 0, len(numbers), 0, numbers.ctypes.data, 0
+
+
 def _describe(array: ReadColumn, column: Column, rows: int) -> tuple[int, ...]:
     if len(array) != rows:
         raise ValueError(f'The column "{column.name}" has {len(array)} rows, not {rows}')
+    if column.kind == "text":  # Only its readers' outputs reach the kernels.
+        return (0,) * SOURCE_WORDS
     if not isinstance(array, pa.Array):
         if column.kind == "category" or array.dtype != "float64" or not array.flags.c_contiguous:
             raise TypeError(f'The column "{column.name}" has not been read')
-        return Format.double, 0, rows, 0, array.ctypes.data, 0
+        return _describe_numbers(array)
     kind = _READ_IN_PLACE[column.kind][array.type.id]
     buffers = array.buffers()
     validity = buffers[0].address if array.null_count else 0

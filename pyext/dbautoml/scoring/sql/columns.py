@@ -66,7 +66,7 @@ def read_code(script: Script, source: SqlColumn, column: Column, levels: Sequenc
     text = raw.within("CAST({} AS text)")
     match source.family:
         case "text":
-            text = text.within("rtrim({}, ' ')")
+            text = text.within("trim({}, ' ')")
         case "decimal":
             text = text.within("regexp_replace({}, {}, {})", r"[.]0+$|([.][0-9]*[1-9])0+$", r"\1")
         case "float":

@@ -17,6 +17,8 @@ _ITEMS_PER_TERM = 10
 def obstacle(model: m.Model, max_terms: int = MAX_TERMS) -> str | None:
     """Why the model cannot be SQL, in words that follow "because"; None if it can."""
     model = simplified(model)
+    if reason := lasting_obstacle(model):
+        return reason
     for member in model.members:
         if any(isinstance(body, m.Neighbours | m.Subgraph) for body in member.bodies):
             return f'its member "{member.name}" is of a kind that SQL cannot hold'
@@ -25,6 +27,13 @@ def obstacle(model: m.Model, max_terms: int = MAX_TERMS) -> str | None:
     if any(isinstance(body, m.Trees) and _too_deep(body) for body in bodies(model)):
         return f"it has a tree of more than {_MAX_DEPTH} levels"
     return None
+
+
+def lasting_obstacle(model: m.Model) -> str | None:
+    """An obstacle that a smaller imitation of the model would have too."""
+    if model.readers:
+        return "it reads free text"
+    return "it predicts sets of labels" if model.manifest.task == "multilabel" else None
 
 
 def term_count(model: m.Model) -> int:

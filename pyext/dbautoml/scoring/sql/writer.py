@@ -1,6 +1,6 @@
 """Writes a model's features, members and blend as steps of SQL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dbautoml.errors import InvalidArgument
@@ -41,7 +41,11 @@ class SqlModel:
 
 
 def to_sql(
-    model: m.Model, dialect: Dialect, columns: Mapping[str, SqlColumn], max_terms: int = MAX_TERMS
+    model: m.Model,
+    dialect: Dialect,
+    columns: Mapping[str, SqlColumn],
+    max_terms: int = MAX_TERMS,
+    new_script: Callable[[Dialect, str], Script] = Script,
 ) -> SqlModel:
     """`columns` are the source's, by name. The model's are found among them as in any row."""
     if reason := obstacle(model, max_terms):
@@ -50,7 +54,7 @@ def to_sql(
     while any(name.lower().startswith(prefix) for name in names):
         prefix += "_"
     sources = [columns[names[at]] for at in match_columns(model.manifest.columns, names)]
-    return _Writer(simplified(model), Script(dialect, prefix), sources).write()
+    return _Writer(simplified(model), new_script(dialect, prefix), sources).write()
 
 
 class _Writer:

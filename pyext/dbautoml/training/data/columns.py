@@ -13,17 +13,13 @@ from pyarrow import types
 from dbautoml.manifest import Column, ColumnKind
 from dbautoml.scoring.columns import as_text, is_blank, parse_dates, parse_numbers, plain
 from dbautoml.scoring.model import Floats
+from dbautoml.scoring.spelling import DAY_FIRST, MONTH_FIRST, PLAIN_DATES, TIMES
 
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid))$|(Id|ID|Key)$")
 _ROWS_TO_JUDGE = 20
 _GLANCE = 200
 # A text column of numbers may hold a few words, such as 'unknown', which then mean NULL.
 _MOST_MISSING_WORDS = 5
-_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
-_PLAIN_DATES = ("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y")
-_SPOKEN_DATES = ("%b %d, %Y", "%B %d, %Y")
-_TIMES = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 @dataclass(frozen=True)
@@ -157,9 +153,9 @@ def _guessed_text_number(raw: RawColumn) -> Verdict | None:
 def _date_readings(raw: RawColumn) -> Iterator[Column]:
     if pc.match_substring_regex(raw.words[:_GLANCE], r"\d.*\W.*\d").true_count == 0:
         return
-    days = (*_MONTH_FIRST, *_DAY_FIRST, *_PLAIN_DATES, *_SPOKEN_DATES)
+    days = (*MONTH_FIRST, *DAY_FIRST, *PLAIN_DATES)
     has_time = pc.match_substring(raw.words[:_GLANCE], ":").true_count > 0
-    times = _TIMES[1:] if has_time else _TIMES[:1]
+    times = TIMES[1:] if has_time else TIMES[:1]
     for spelling in (None, *(day + time for day in days for time in times)):
         strays = _read_all(raw.words, lambda text, form=spelling: parse_dates(text, form))  # type: ignore[misc]
         if strays is not None:
@@ -172,7 +168,7 @@ def _text_date(raw: RawColumn) -> Verdict | None:
     if first is None:
         return None
     verdict = raw.used_as(first, "dates held as text")
-    if (first.date_format or "").startswith(_MONTH_FIRST) and next(readings, None):
+    if (first.date_format or "").startswith(MONTH_FIRST) and next(readings, None):
         doubt = (
             f"\"{raw.name}\" could be day first or month first, as in '{raw.words[0]}'. It was "
             "read month first; cast it to a date if that is wrong."

@@ -12,8 +12,9 @@ from dbautoml.scoring.native.kernels import (
     inputs,
     outputs,
     sparse,
+    terms,
     tiles,
     trees,
 )
 
-MODULES = (arranging, dense, features, inputs, outputs, sparse, tiles, trees)
+MODULES = (arranging, dense, features, inputs, outputs, sparse, terms, tiles, trees)

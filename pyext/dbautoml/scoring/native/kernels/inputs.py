@@ -86,6 +86,8 @@ def read_codes(
             continue
         begin = _text_offset(source, first + row)
         size = _text_offset(source, first + row + 1) - begin
+        while size and Int8s(source[TEXT])[begin] == _SPACE:
+            begin, size = begin + 1, size - 1
         key = Int8s(source[TEXT]) + begin
         while size and key[size - 1] == _SPACE:
             size -= 1

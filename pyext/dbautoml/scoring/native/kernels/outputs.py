@@ -30,18 +30,24 @@ def log_softmax(rows: int, x: Doubles, stride: int, width: int) -> None:
             own[output] = own[output] - largest - total
 
 
+def sigmoid(rows: int, x: Doubles, stride: int, width: int) -> None:
+    for output in range(width):
+        for row in range(rows):
+            x[row * stride + output] = 1 / (1 + math.exp(-x[row * stride + output]))
+
+
 def clip(rows: int, x: Doubles, stride: int, width: int, low: float, high: float) -> None:
     for output in range(width):
         for row in range(rows):
             x[row * stride + output] = min(max(x[row * stride + output], low), high)
 
 
-def log_odds(rows: int, x: Doubles, stride: int, width: int) -> None:
-    """The logit of one probability, or the logs of several."""
+def log_odds(rows: int, x: Doubles, stride: int, width: int, exclusive: int) -> None:
+    """The logs of the probabilities of exclusive classes, or else each one's logit."""
     for output in range(width):
         for row in range(rows):
             p = x[row * stride + output]
-            x[row * stride + output] = math.log(p / (1 - p) if width == 1 else p)
+            x[row * stride + output] = math.log(p if exclusive else p / (1 - p))
 
 
 def add_weighted(
