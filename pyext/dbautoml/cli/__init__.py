@@ -3,7 +3,7 @@
 import typer
 
 from dbautoml import __version__
-from dbautoml.cli import demo, export, install, report, shell, worker
+from dbautoml.cli import demo, doctor, export, install, models, report, shell, worker
 
 app = typer.Typer(
     help="AutoML inside Postgres and DuckDB: fit with one SQL call, score with another.",
@@ -14,11 +14,14 @@ app = typer.Typer(
 for command in (
     demo.demo,
     shell.sql,
+    models.fit,
+    models.predict,
     report.report,
     export.export,
     worker.worker,
     install.install,
     install.uninstall,
+    doctor.doctor,
 ):
     app.command()(command)
 
