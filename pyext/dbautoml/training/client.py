@@ -85,6 +85,9 @@ class Trainer:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
+        with suppress(ChildProcessError):
+            while True:  # A backend adopts the trials, to keep them from the postmaster.
+                os.waitpid(-self._process.pid, 0)
         if self._sender:
             self._sender.join()
         self._channel.close()
