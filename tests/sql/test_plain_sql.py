@@ -1,6 +1,7 @@
 """Predictions from SQL alone, for a reader that has no Python."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -89,3 +90,22 @@ def test_a_model_that_sql_cannot_hold_is_distilled_under_a_reference_of_its_own(
     assert_scores_like(db, rows)
     agrees = "SELECT count(*) FROM plain WHERE prediction = automl_predict('near', *)"
     assert db.value(agrees) > 540
+
+
+def test_a_plain_view_shows_its_model_to_no_other_role(pg, new_role):
+    reader = new_role("reader")
+    pg.run("UPDATE customers SET plan = 'top secret' WHERE plan = 'basic'")
+    pg.run("ALTER TABLE customers ALTER churned TYPE text USING 'hush ' || churned")
+    pg.fit("customers", "churned", "own", algorithms=["linear", "lightgbm"])
+    pg.run(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {reader}")
+    pg.value(PLAIN, "own")
+    rows = pg.rows(READ)
+    assert_scores_like(pg, rows)
+
+    pg.run(f"SET ROLE {reader}")
+    assert pg.rows(READ) == rows
+    ((name, text),) = pg.rows("SELECT proname, prosrc FROM pg_proc WHERE proname ~ '^automl_sql_'")
+    text += pg.value("SELECT pg_get_viewdef('plain')")
+    text += "".join(pg.column("EXPLAIN VERBOSE SELECT * FROM plain"))
+    assert not re.search(r"secret|hush|\d\.\d{3}", text)
+    pg.refuses("permission denied", f"SELECT * FROM {name}")

@@ -10,6 +10,7 @@ from dbautoml.errors import InvalidArgument
 from dbautoml.manifest import Manifest
 from dbautoml.quoting import identifier, literal
 from dbautoml.scoring import sql as writer
+from dbautoml.scoring.sql import discreet
 from dbautoml.scoring.values import match_columns
 from dbautoml.session import (
     SQL_FUNCTION_PREFIX,
@@ -41,7 +42,7 @@ _PORTABLE_TYPES = {"boolean": "boolean", "integer": "bigint", "float": "double p
 
 @dataclass(frozen=True)
 class PlainSql:
-    setup: str | None  # creates the function that the query calls, on Postgres
+    setup: tuple[str, ...]  # creates what the query calls, on Postgres
     query: str
 
 
@@ -52,6 +53,10 @@ def to_sql(session: Session, model: str, source: str | None, dialect: str | None
     if chosen is None:
         raise InvalidArgument(f'No such dialect: "{dialect}"', "Use 'duckdb' or 'postgres'.")
     version = versions.find(session, model)
+    if version.task == "forecast":
+        raise InvalidArgument(
+            f"{version.reference} is a forecast, which scores no rows", "Use automl_forecast."
+        )
     found = own_source(session, version) if source is None else session.resolve(source)
     if found is None:
         raise InvalidArgument(
@@ -62,7 +67,7 @@ def to_sql(session: Session, model: str, source: str | None, dialect: str | None
     manifest = ready.model.manifest
     label_type = ready.version.prediction_type if chosen == session.dialect else _portable(manifest)
     plain = write(ready, found, outputs_for(manifest, found, {}), chosen, label_type)
-    return plain.query if plain.setup is None else f"{plain.setup};\n\n{plain.query}"
+    return ";\n\n".join([*plain.setup, plain.query])
 
 
 def _portable(manifest: Manifest) -> str:
@@ -78,12 +83,12 @@ def write(
     prediction_type: str,
     schema_sql: str | None = None,
 ) -> PlainSql:
-    """`schema_sql` is where a Postgres function goes; by default, the current schema."""
+    """With `schema_sql`, a Postgres function goes there, and its constants into a table."""
     usable = [column for column in source.columns if column.family != "other"]
     found = match_columns(ready.model.manifest.columns, [column.name for column in usable])
     used = [usable[at] for at in dict.fromkeys(found)]
     prefix = "" if dialect == "duckdb" else "automl_row."
-    model = writer.to_sql(ready.model, dialect, {c.name: _sql_column(prefix, c) for c in used})
+    columns = {column.name: _sql_column(prefix, column) for column in used}
 
     def select(own: str, prediction: str, probability: str | None) -> str:
         values = [
@@ -97,29 +102,39 @@ def write(
         return "SELECT " + ",\n       ".join(values)
 
     if dialect == "duckdb":
+        model = writer.to_sql(ready.model, dialect, columns)
         own = ", ".join(identifier(column.name) for column in source.columns)
         heading = select(own, model.prediction, model.probability)
-        return PlainSql(None, f"{heading}\nFROM {model.subquery(source.sql)}")
-    function = f"{schema_sql}." * bool(schema_sql) + SQL_FUNCTION_PREFIX + secrets.token_hex(6)
+        return PlainSql((), f"{heading}\nFROM {model.subquery(source.sql)}")
+    name, arguments = SQL_FUNCTION_PREFIX + secrets.token_hex(6), "features.*"
+    setup: tuple[str, ...]
+    if schema_sql is None:
+        setup = (_function(name, writer.to_sql(ready.model, dialect, columns)),)
+    else:
+        name = f"{schema_sql}.{name}"
+        model, constants = discreet.to_sql(ready.model, columns)
+        table = f"CREATE TABLE {name} AS {constants}"
+        setup = (table, _function(name, model, f"{discreet.CONSTANTS} {name}, "))
+        arguments += f", (SELECT c.*::{name} FROM {name} c)"
     features = ", ".join(f"s.{identifier(column.name)}" for column in used)
     # As an aggregate it has one row, so Postgres skips the join where no output is wanted.
     query = (
         f"{select('s.*', 'scored.prediction', 'scored.probability')}\n"
         f"FROM {source.sql} s LEFT JOIN LATERAL (\n"
         "    SELECT min(p.prediction) AS prediction, min(p.probability) AS probability\n"
-        f"    FROM (SELECT {features}) features, {function}(features.*) p\n"
+        f"    FROM (SELECT {features}) features, {name}({arguments}) p\n"
         ") scored ON true"
     )
-    return PlainSql(_function(function, model), query)
+    return PlainSql(setup, query)
 
 
-def _function(name: str, model: writer.SqlModel) -> str:
+def _function(name: str, model: writer.SqlModel, more_parameters: str = "") -> str:
     body = model.block(
         f"prediction := {model.prediction}; probability := {model.probability or 'NULL'};"
     )
     kind = "text" if model.probability else "float8"
     return (
-        f"CREATE FUNCTION {name}(automl_row record, "
+        f"CREATE FUNCTION {name}(automl_row record, {more_parameters}"
         f"OUT prediction {kind}, OUT probability float8)\n"
         f"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1000 AS {_dollar_quoted(body)}"
     )

@@ -30,6 +30,8 @@ _SAME = 1e-9
 
 
 def replay(session: Session, model: str, source: str | None) -> Version:
+    if versions.find(session, model).task == "forecast":
+        raise InvalidArgument(f'"{model}" is a forecast, which has no recorded decisions to replay')
     original = open_model(session, model)
     version = original.version
     session.check_writable()

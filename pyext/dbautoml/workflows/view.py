@@ -59,8 +59,6 @@ def _create_plain(
     kind = ready.version.prediction_type
     plain = plain_sql.write(ready, source, outputs, session.dialect, kind, view.schema_sql)
     with session.atomic():
-        session.write_view(view, plain.query, [plain.setup] if plain.setup else [])
+        session.write_view(view, plain.query, plain.setup)
     text = f"The view holds {ready.version.reference} as SQL. Create it again after a refit."
-    if session.dialect == "postgres":
-        text += " Every role can read that SQL, as it can any function's."
     session.report(Notice(text))

@@ -32,7 +32,8 @@ _DEFINITIONS = """
 """
 _GRANTEES = """
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> grantor
+    FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
+    WHERE oid = $1::regclass AND grantee <> grantor
 """
 _DEPENDENTS = """
     SELECT 1 FROM pg_depend d JOIN pg_class v ON v.oid = $1::regclass
@@ -41,9 +42,11 @@ _DEPENDENTS = """
         ('pg_type'::regclass, (SELECT typarray FROM pg_type WHERE oid = v.reltype))
     ) AND objid NOT IN (SELECT oid FROM pg_rewrite WHERE ev_class = v.oid)
 """
+# Those of a plain-SQL view, each with the table of its constants and the view's owner.
 _OWN_FUNCTIONS = """
-    SELECT DISTINCT p.oid::regprocedure::text
-    FROM pg_catalog.pg_rewrite r
+    SELECT DISTINCT p.oid::regprocedure::text AS function, p.proargtypes[1]::regtype::text AS table,
+           v.relowner::regrole::text AS owner
+    FROM pg_catalog.pg_rewrite r JOIN pg_catalog.pg_class v ON v.oid = r.ev_class
     JOIN pg_catalog.pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
     JOIN pg_catalog.pg_proc p ON d.refclassid = 'pg_proc'::regclass AND d.refobjid = p.oid
     WHERE r.ev_class = pg_catalog.to_regclass($1) AND pg_catalog.starts_with(p.proname::text, $2)
@@ -51,12 +54,20 @@ _OWN_FUNCTIONS = """
 
 
 def write(destination: Relation, query: str) -> None:
-    """Replacing a view keeps its grants. A plain-SQL view's old function goes with its old text."""
-    unneeded = caller.query(_OWN_FUNCTIONS, [destination.sql, SQL_FUNCTION_PREFIX])
+    """Replacing a view keeps its grants. What a plain-SQL view called goes with its old text."""
+    view = [destination.sql, SQL_FUNCTION_PREFIX]
+    unneeded = caller.query(_OWN_FUNCTIONS, view)
     caller.execute(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
     caller.execute(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
-    for (function,) in unneeded:
+    for function, table, _ in unneeded:
         caller.execute(f"DROP FUNCTION {function}")
+        caller.execute(f"DROP TABLE {table}")
+    for function, table, owner in caller.query(_OWN_FUNCTIONS, view):
+        caller.execute(f"ALTER FUNCTION {function} OWNER TO {owner}")
+        caller.execute(f"GRANT EXECUTE ON FUNCTION {function} TO PUBLIC")
+        caller.execute(f"ALTER TABLE {table} OWNER TO {owner}")
+        for (grantee,) in caller.query(_GRANTEES, [table]):  # from default privileges
+            caller.execute(f"REVOKE ALL ON {table} FROM {grantee}")
 
 
 def definitions(name: str, owner: str | None) -> list[tuple[str, str]]:
