@@ -58,9 +58,9 @@ class Coded:
     """Each row's value as a position in a short list, which spares making a string per row."""
 
     codes: Column[int]
-    values: Sequence[str]
+    values: Sequence[str | tuple[str, ...]]  # a tuple is a set of labels
 
-    def __getitem__(self, row: int) -> str:
+    def __getitem__(self, row: int) -> str | tuple[str, ...]:
         return self.values[self.codes[row]]
 
 

@@ -1,5 +1,6 @@
 """Statements from inside a backend, as the caller or with the extension's rights."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -7,10 +8,11 @@ from typing import Any
 
 import plpy
 
-from dbautoml.errors import PermissionDenied
+from dbautoml.errors import Cancelled, PermissionDenied
 from dbautoml.session import Row
 
 ERRORS = (plpy.SPIError, plpy.Error)
+_POSTMASTER = os.getppid()
 
 _TYPES: dict[type, str] = {
     bool: "bool",
@@ -68,6 +70,9 @@ def execute(sql: str, parameters: Sequence[object] = ()) -> Any:
 
 def poll() -> None:
     execute("SELECT")  # Postgres notices a cancel or a timeout only while it runs SQL.
+    # A busy backend outlives a killed postmaster, and no new one can start until it has gone.
+    if os.getppid() != _POSTMASTER:
+        raise Cancelled("The server has stopped")
 
 
 def prepare(sql: str, *types: str) -> Any:
