@@ -93,6 +93,17 @@ BEGIN
     END IF;
 END $$;
 
+-- Neither PL/Python nor the gate is told how many rows a MOVE has passed.
+CREATE OR REPLACE FUNCTION automl.skip_rows(cursor refcursor, wanted integer) RETURNS bigint
+    LANGUAGE plpgsql AS $$
+DECLARE
+    moved bigint;
+BEGIN
+    MOVE FORWARD wanted FROM cursor;
+    GET DIAGNOSTICS moved = ROW_COUNT;
+    RETURN moved;
+END $$;
+
 -- Only the catalog's owner can make the grants, and so only it can allow a worker.
 CREATE OR REPLACE FUNCTION automl.allow_worker(role regrole) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

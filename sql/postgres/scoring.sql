@@ -80,17 +80,6 @@ BEGIN
     RETURN automl.loaded(found_ticket);
 END $$;
 
--- PL/Python is not told how many rows a MOVE has passed.
-CREATE OR REPLACE FUNCTION automl.skip_rows(cursor refcursor, wanted integer) RETURNS bigint
-    LANGUAGE plpgsql AS $$
-DECLARE
-    moved bigint;
-BEGIN
-    MOVE FORWARD wanted FROM cursor;
-    GET DIAGNOSTICS moved = ROW_COUNT;
-    RETURN moved;
-END $$;
-
 -- The next rows of a cursor as a table, so that automl_score copies them without Python.
 CREATE OR REPLACE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
     RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
