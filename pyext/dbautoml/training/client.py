@@ -144,7 +144,7 @@ class Trainer:
         """Has the process conclude now, with the best result so far."""
         if self._process.stdin and not self._stopping:
             self._stopping = True
-            with suppress(BrokenPipeError):  # `_receive` reports the process's death
+            with suppress(BrokenPipeError, ValueError):  # it has died, or the fit is over
                 self._process.stdin.write(b"!")
 
     def _send_in_background(self, order: Order) -> None:
