@@ -1,0 +1,1 @@
+"""The search for a forecast model. `pipeline.fit` shows its stages."""
