@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from dbautoml import __version__
 from dbautoml.training.candidates import Config
+from dbautoml.training.data.readers import FittedReader
 from dbautoml.training.data.reading import Reading
 from dbautoml.training.interactions import Interaction
 from dbautoml.training.packing import pack, unpack
@@ -54,7 +55,7 @@ class Finished:
         return _work(asked, all_rows) < _ABOUT_AS_LARGE * _work(done.config, all_rows)
 
 
-Entry = TypeVar("Entry", Layout, Constructed, Finished)
+Entry = TypeVar("Entry", Layout, FittedReader, Constructed, Finished)
 
 
 class Checkpoints:
@@ -71,7 +72,7 @@ class Checkpoints:
     def saved(self, kind: type[Entry]) -> list[Entry]:
         return [entry for entry in self._saved if isinstance(entry, kind)]
 
-    def save(self, entry: Layout | Constructed | Finished) -> None:
+    def save(self, entry: Layout | FittedReader | Constructed | Finished) -> None:
         if self._journal:
             self._journal.save(self._stamp + pack(entry))
 

@@ -26,7 +26,7 @@ from dbautoml.training.pool import Run
 from dbautoml.training.portfolio import allowed_algorithms, starting_configs
 from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.serving import Serving
-from dbautoml.training.trials import Outcome, Trial, signals_for
+from dbautoml.training.trials import Outcome, Trial, run_trial, signals_for
 
 Result = TypeVar("Result")
 State = Literal["done", "failed", "stopped"]
@@ -70,30 +70,33 @@ class Lab:
         self.reserved = self.serving.export_seconds((), len(dataset.columns)) + 0.05 * clock.budget
         self._link = link
         self._stage = "read"
-        self._checkpoints = checkpoints
+        self.checkpoints = checkpoints
         self._done_before: list[Finished] = []
 
     def resume(self) -> None:
         """Takes up what earlier attempts finished."""
-        for constructed in self._checkpoints.saved(Constructed)[:1]:
+        for constructed in self.checkpoints.saved(Constructed)[:1]:
             self._adopt(constructed.interactions)
-        for done in self._checkpoints.saved(Finished):
+        for done in self.checkpoints.saved(Finished):
             self.launched.append(done.trial.config)
             self._done_before.append(replace(done, outcome=self._learn_from(self.dataset, done)))
 
     def add_interactions(self, interactions: Sequence[Interaction]) -> None:
         self._adopt(interactions)
-        self._checkpoints.save(Constructed(tuple(interactions)))
+        self.checkpoints.save(Constructed(tuple(interactions)))
 
     def _adopt(self, interactions: Sequence[Interaction]) -> None:
         self.dataset = add_interactions(self.dataset, interactions)
         self.interactions = list(interactions)
 
     @property
-    def can_learn(self) -> bool:
+    def has_folds(self) -> bool:
         splits = self.dataset.splits
-        has_folds = all(0 < len(splits.valid_rows(fold)) < len(self.dataset) for fold in self.folds)
-        return bool(self.dataset.signals) and has_folds
+        return all(0 < len(splits.valid_rows(fold)) < len(self.dataset) for fold in self.folds)
+
+    @property
+    def can_learn(self) -> bool:
+        return bool(self.dataset.signals) and self.has_folds
 
     @cached_property
     def validated(self) -> Target:
@@ -211,6 +214,12 @@ class Lab:
         run.label, run.workers = trial.config.algorithm, sent.workers
         return run
 
+    def run_at_once(self, trial: Trial) -> None:
+        """In this process, for a trial that fits nothing."""
+        started, outcome = self.clock.elapsed(), run_trial(self.dataset, trial)
+        seconds = self.clock.elapsed() - started
+        self._learn_from(self.dataset, Finished(self._stage, trial, outcome, started, seconds))
+
     def _earlier_outcome(self, trial: Trial) -> Future[Outcome] | None:
         """Each is given once, so that a stage which asks again gets a real trial."""
         for at, done in enumerate(self._done_before):
@@ -222,13 +231,13 @@ class Lab:
 
     def _save(self, done: Finished) -> None:
         # A stack reads members that a later attempt may not choose.
-        if not self._checkpoints.is_kept or done.stage == "stack":
+        if not self.checkpoints.is_kept or done.stage == "stack":
             return
         if (new := done.outcome.candidate) and done.trial.folds == self.folds:
             rivals = [e for e in self.candidates if e.config.algorithm == new.config.algorithm]
             if sum(rival.loss < new.loss for rival in rivals) >= _SAVED_MODELS:
                 done = replace(done, outcome=replace(done.outcome, candidate=None))
-        self._checkpoints.save(done)
+        self.checkpoints.save(done)
 
     def _learn_from_failure(
         self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]

@@ -13,6 +13,7 @@ from dbautoml.training.stages.reading import open_lab
 from dbautoml.training.stages.rows import sample_rows
 from dbautoml.training.stages.selection import select_algorithms
 from dbautoml.training.stages.stacking import stack
+from dbautoml.training.stages.text import read_texts
 from dbautoml.training.stages.tuning import tune
 
 
@@ -20,7 +21,11 @@ def fit(request: FitRequest, link: Link) -> FitResult:
     """Any stage may find the time gone. The candidates so far then make the model."""
     reading = read_table(request)
     lab = open_lab(request, reading, link)
-    if lab.can_learn:
+    read_texts(lab)
+    if lab.can_learn and lab.dataset.is_only_text:
+        select_algorithms(lab)
+        bag(lab)
+    elif lab.can_learn:
         screen_columns(lab)
         start_floor(lab)
         look_for_leaks(lab)

@@ -19,6 +19,7 @@ from dbautoml.training.request import FitRequest, Link
 from dbautoml.training.stages.audit import look_for_leaks
 from dbautoml.training.stages.reading import open_lab
 from dbautoml.training.stages.stacking import with_outputs
+from dbautoml.training.stages.text import repeat_readers
 from dbautoml.training.trials import merge, run_again, run_refit
 
 
@@ -32,6 +33,7 @@ def replay(request: FitRequest, link: Link, text: str) -> FitResult:
     lab = open_lab(request, reading, link)
     look_for_leaks(lab)
     with lab.stage("replay") as stage:
+        repeat_readers(lab, recipe.readers)
         lab.add_interactions(recipe.interactions)
         fitted = _fit_members(lab, recipe)
         stage.decision = f"fitted {len(recipe.members)} members as recorded"

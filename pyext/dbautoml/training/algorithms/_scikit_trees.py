@@ -87,7 +87,8 @@ def averaged(model: Any, estimators: Sequence[Any], binned: Binned, lesson: Less
         return Snapshot(held(step), lambda: [read_trees(estimators, [values(step)], binned)])
 
     def loss(step: int) -> float:
-        return lesson.loss(to_logits(held(step), _LEAST_VOTE) if lesson.classifies else held(step))
+        votes, each = held(step), lesson.train.is_multilabel
+        return lesson.loss(to_logits(votes, _LEAST_VOTE, each) if lesson.classifies else votes)
 
     curve = [loss(0)]
     while len(curve) < len(strengths) and (

@@ -12,9 +12,11 @@ from dbautoml.training.trials import Outcome, Trial
 def quick_leader(lab: Lab) -> Config | None:
     """The leading configuration at its least effort, unless a close rival is much cheaper."""
     best = lab.best
-    if best.name == BASELINE:
+    # A text's reader is fitted already, so it says nothing of samples or subsets.
+    learned = [e for e in lab.candidates[1:] if e.config.algorithm not in algorithms.READERS]
+    close = [each for each in learned if each.loss <= 1.05 * best.loss]
+    if best.name == BASELINE or not close:
         return None
-    close = [each for each in lab.candidates[1:] if each.loss <= 1.05 * best.loss]
     quick = [
         replace(each.config, effort=algorithms.load(each.config.algorithm).efforts[0], rows=None)
         for each in sorted(close, key=lambda each: each.loss)
