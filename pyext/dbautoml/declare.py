@@ -3,7 +3,8 @@
 The Python signature is the SQL signature, and the docstring is the manual. There are two kinds:
 
 - `f(session: Session, ...)` runs once per call. It returns a scalar, or a `list` of a dataclass,
-  which makes it a table function with that dataclass's columns.
+  which makes it a table function with that dataclass's columns. With many rows it returns a
+  `Table` of that dataclass instead.
 - `f(model: Served, row: Rows, ...)` runs on a batch of rows (DuckDB) or on one (Postgres), and
   returns a value for each, as a `Column[...]`.
 
@@ -12,15 +13,28 @@ types below, each optionally `| None`. A trailing underscore is dropped from a n
 """
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, is_dataclass
 from datetime import datetime
 from functools import cached_property
 from types import NoneType, UnionType
-from typing import Any, Generic, NewType, Protocol, TypeVar, Union, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NewType,
+    Protocol,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 from typing import get_type_hints as type_hints
 
 from dbautoml.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Json = NewType("Json", str)
 # Text, or an interval.
@@ -62,6 +76,19 @@ class Coded:
 
     def __getitem__(self, row: int) -> str | tuple[str, ...]:
         return self.values[self.codes[row]]
+
+
+@dataclass(frozen=True)
+class Table(Generic[_T_co]):
+    """Rows in Arrow, which has the dataclass's columns in order, and makes no object for each."""
+
+    arrow: "pa.Table"
+
+    def tuples(self) -> Iterator[tuple[object, ...]]:
+        """A timestamp is ISO text, which is quicker to make than a `datetime`."""
+        for batch in self.arrow.to_batches(2**14):
+            plain = (c.cast("string") if c.type == "timestamp[us]" else c for c in batch.columns)
+            yield from zip(*(column.to_pylist() for column in plain), strict=True)
 
 
 @dataclass(frozen=True)
@@ -112,7 +139,7 @@ class SqlFunction:
     def returns(self) -> Field:
         """The scalar result, or a table function's row."""
         annotation = inspect.signature(self.implementation).return_annotation
-        if get_origin(annotation) in (list, Column):
+        if get_origin(annotation) in (list, Column, Table):
             (annotation,) = get_args(annotation)
         return Field(self.name, _without_none(annotation))
 
@@ -123,6 +150,14 @@ class SqlFunction:
             return ()
         hints = type_hints(self.returns.type)
         return tuple(Field(name, _without_none(hint)) for name, hint in hints.items())
+
+    @cached_property
+    def returns_arrow(self) -> bool:
+        return get_origin(inspect.signature(self.implementation).return_annotation) is Table
+
+    def tuples(self, result: Any) -> Iterable[tuple[object, ...]]:
+        """A table function's rows."""
+        return result.tuples() if self.returns_arrow else map(astuple, result)
 
     def arguments(self, values: Sequence[object]) -> list[object]:
         """Checks the values of `parameters`. NULL means the default, where there is one."""

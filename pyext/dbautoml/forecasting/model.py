@@ -67,10 +67,12 @@ class Model:
     forecasts: Forecasts
 
     def updated(
-        self, source: pa.Table | None, future: pa.Table | None, poll: Callable[[], None]
+        self, newer: Panel | None, future: pa.Table | None, poll: Callable[[], None]
     ) -> "Model":
         """The same methods and parameters, on newer history or other known values."""
-        panel = self.panel if source is None else self._continued(source)
+        if newer is None and future is None:
+            return self
+        panel = self.panel if newer is None else self._continued(newer)
         if self.plan.columns.known:
             panel = with_future(panel, future, self.plan.columns, self.plan.grid)
         positions = self.panel.positions(panel.keys)
@@ -82,15 +84,24 @@ class Model:
         forecasts = Forecasts.of(values, forecaster, self.plan, intervals)
         return Model(self.plan, panel, members, drivers, intervals, forecasts)
 
-    def _continued(self, source: pa.Table) -> Panel:
+    def tabulated(self, source: pa.Table) -> Panel:
+        """Newer history, read as that of the fit was."""
         columns, grid = self.plan.columns, self.plan.grid
         rows, _ = without_strays(read_rows(source, columns))
         newer, _ = tabulate(rows, grid, columns.totals, self.plan.horizon)
         self._refuse_older(newer)
+        return newer
+
+    def with_totals(self, panel: Panel) -> Panel:
+        if not self.plan.columns.totals:
+            return panel
+        return hierarchy.with_totals(panel, self.plan.outlook.season)
+
+    def _continued(self, newer: Panel) -> Panel:
         panel = newer.over(self.panel)
-        if grid.gaps == "zero":
+        if self.plan.grid.gaps == "zero":
             panel = replace(panel, values=_zeros_between(panel, newer, self.panel))
-        return hierarchy.with_totals(panel, self.plan.outlook.season) if columns.totals else panel
+        return self.with_totals(panel)
 
     def _refuse_older(self, newer: Panel) -> None:
         """The parameters have seen the later rows, so such a forecast would flatter the model."""

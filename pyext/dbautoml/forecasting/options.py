@@ -57,7 +57,7 @@ def parse_options(text: str, source: Source) -> ForecastOptions:
         "series": lambda value: tuple(dict.fromkeys(list_of(column)(value))),
         "totals": boolean,
         "future": text_value,
-        "exclude": list_of(column),
+        "exclude": list_of(text_value),
         "frequency": Calendar.parse,
         "seasons": _seasons,
         "aggregate": one_of(Aggregate),

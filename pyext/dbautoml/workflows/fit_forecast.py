@@ -1,0 +1,208 @@
+"""automl_fit_forecast: check everything cheap, read, search in a child process, save."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from dbautoml.analysis.report.forecast_facts import BACKTEST_FILE
+from dbautoml.budget import DEFAULT_BUDGET, parse_budget
+from dbautoml.catalog import versions
+from dbautoml.catalog.versions import Forecasts, NewVersion, Provenance, Version
+from dbautoml.errors import InvalidArgument, LimitExceeded, UnknownTable
+from dbautoml.forecasting.options import MAX_HORIZON, ForecastOptions, parse_options
+from dbautoml.forecasting.request import ForecastRequest, ForecastResult
+from dbautoml.messages import Notice
+from dbautoml.records import Progress
+from dbautoml.session import Session, Source, SourceColumn
+from dbautoml.workflows.allowance import resources, start_trainer
+from dbautoml.workflows.distil import own_source
+from dbautoml.workflows.fit import claim_name, figure, save, under_job
+from dbautoml.workflows.forecast import open_forecaster, read_all
+from dbautoml.workflows.inspecting import optional_column
+
+_PIPELINE = "dbautoml.forecasting.fitting.pipeline"
+# Reading may take the whole budget, or this long, before the fit gives up.
+_LEAST_READING_SECONDS = 30
+_SECONDS_BETWEEN_REPORTS = 2
+
+
+@dataclass(frozen=True)
+class ForecastCall:
+    """The arguments of a forecast fit, checked against the source and the catalog."""
+
+    source: Source
+    target: SourceColumn
+    time: SourceColumn
+    horizon: int
+    seconds: float
+    name: str
+    options: ForecastOptions
+    options_json: str
+    future: Source | None
+
+    @property
+    def known(self) -> list[SourceColumn]:
+        """The future table's columns that may drive the target."""
+        taken = (self.target.name, self.time.name, *self.options.series, *self.options.exclude)
+        folded = {name.casefold() for name in taken}
+        columns = self.future.columns if self.future else ()
+        return [c for c in columns if c.name.casefold() not in folded and c.family != "other"]
+
+
+def check_call(
+    session: Session,
+    source: str,
+    target: str,
+    time_column: str,
+    horizon: int,
+    budget: str,
+    name: str | None,
+    options: str,
+) -> ForecastCall:
+    seconds, found = parse_budget(budget), session.resolve(source)
+    columns, parsed = (
+        (found.column(target), found.column(time_column)),
+        parse_options(options, found),
+    )
+    if not 1 <= horizon <= MAX_HORIZON:
+        raise InvalidArgument(f"The horizon must be from 1 to {MAX_HORIZON} periods, not {horizon}")
+    _check_roles(*columns, parsed)
+    threads, memory = resources(session, parsed.threads, parsed.memory, seconds)
+    future = None if parsed.future is None else session.resolve(parsed.future)
+    parsed = replace(parsed, threads=threads, memory=memory, future=future and future.lasting_sql)
+    chosen = claim_name(session, found, columns[0].name, name, forecast=True)
+    given = json.dumps(json.loads(options))
+    call = ForecastCall(found, *columns, horizon, seconds, chosen, parsed, given, future)
+    if future and not (future.column(call.time.name) and call.known):
+        raise InvalidArgument(f'"{future.name}" has no column besides the keys and the time')
+    return call
+
+
+def _check_roles(target: SourceColumn, time: SourceColumn, options: ForecastOptions) -> None:
+    if target.name == time.name and options.aggregate != "count":
+        raise InvalidArgument(f'"{time.name}" cannot be both the target and the time')
+    for column in (target, time):
+        if column.name in options.series:
+            raise InvalidArgument(f'"{column.name}" cannot also be in the option "series"')
+    if time.family in ("boolean", "money", "time", "interval"):
+        raise InvalidArgument(f'The time "{time.name}" has the type {time.type}, which has no date')
+
+
+def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> Version:
+    session.check_writable()
+    with start_trainer(session, _PIPELINE) as trainer:
+        request, journal = under_job(session, trainer, _read(session, call))
+        result = trainer.call(
+            f"{_PIPELINE}.fit", request, ForecastResult, session.report, session.poll, journal
+        )
+    provenance = Provenance(
+        origin="retrain" if parent else "fit",
+        parent=parent.version if parent else None,
+        source=call.source.identity,
+        source_sql=call.source.lasting_sql,
+        source_rows=len(request.table),
+        training_rows=result.rows,
+        budget_seconds=call.seconds,
+        fit_seconds=time.monotonic() - session.started,
+        options=call.options_json,
+    )
+    records = (result.features, result.findings, result.stages, result.trials, result.leaderboard)
+    files = {BACKTEST_FILE: result.backtest} if result.backtest else {}
+    kind = Forecasts(call.target.name)
+    new = NewVersion(call.name, result.blob, kind, result.score, provenance, records, files)
+    summarise = partial(_summarise, session, call, result)
+    return save(session, new, call.options.promote, result.fallback, summarise)
+
+
+def _read(session: Session, call: ForecastCall) -> ForecastRequest:
+    source, future, options = call.source, call.future, call.options
+    shared = {c.name: optional_column(source, c.name) for c in call.known}
+    wanted = [call.target, call.time, *map(source.column, options.series), *shared.values()]
+    columns = list(dict.fromkeys(filter(None, wanted)))
+    table = read_all(session, source, columns, options.memory, _watch(session, call))
+    names, plans = [own.name if own else name for name, own in shared.items()], None
+    if future:
+        keys = (optional_column(future, name) for name in options.series)
+        columns = [future.column(call.time.name), *filter(None, keys), *call.known]
+        plans = read_all(session, future, columns, options.memory, _watch(session, call))
+    ((zone,),) = session.query("SELECT current_setting('TimeZone')")
+    saving = min(0.1 + 0.01 * call.seconds + 1e-6 * len(table), call.seconds / 4)
+    return ForecastRequest(
+        table=table,
+        target=call.target.name,
+        time=call.time.name,
+        horizon=call.horizon,
+        options=options,
+        known=tuple(names),
+        future=plans,
+        session_zone=zone,
+        started=session.started,
+        deadline=session.started + call.seconds - saving,
+    )
+
+
+def _watch(session: Session, call: ForecastCall) -> Callable[[int], None]:
+    reported = time.monotonic()
+
+    def on_batch(rows: int) -> None:
+        nonlocal reported
+        now = time.monotonic()
+        if now - session.started > max(call.seconds, _LEAST_READING_SECONDS):
+            raise LimitExceeded(
+                f"Reading took the whole budget, after {rows:,} rows, and a forecast needs all",
+                "Give it more time, or group the rows by period in a table.",
+            )
+        if now - reported > _SECONDS_BETWEEN_REPORTS:
+            share = (now - session.started) / call.seconds
+            session.report(Progress("read", f"{rows:,} rows", share))
+            reported = now
+
+    return on_batch
+
+
+def _summarise(
+    session: Session, call: ForecastCall, result: ForecastResult, version: Version
+) -> None:
+    score = result.score
+    text = (
+        f'{version.reference} forecasts "{version.target}" {call.horizon:,} ahead for '
+        f"{result.summary}; {result.rows:,} rows, {version.fit_seconds:.1f} s."
+    )
+    session.report(Notice(text))
+    if score.value is not None and score.baseline is not None:
+        text = f"{score.metric} {figure(score.value)} on a window that steered no choice"
+        session.report(Notice(f"{text}; naive has {figure(score.baseline)}."))
+    for finding in result.findings:
+        session.report(Notice(finding.message, warning=finding.severity == "warning"))
+
+
+def check_rematch(
+    session: Session, champion: Version, budget: str | None, source: str | None
+) -> ForecastCall:
+    """The champion's own fit. The horizon counts periods, so the period must stay as it was."""
+    found = own_source(session, champion) if source is None else session.resolve(source)
+    if found is None:
+        raise UnknownTable(
+            f"The source of {champion.reference} is not here",
+            "Name a table of its rows as the third argument.",
+        )
+    plan = open_forecaster(session, champion).plan
+    same = {"series": plan.columns.keys, "totals": plan.columns.totals, "future": plan.future}
+    same |= {"metric": plan.metric, "level": plan.level, "timezone": plan.grid.calendar.zone}
+    if plan.grid.raw:
+        same |= {"frequency": str(plan.grid.calendar), "aggregate": plan.grid.aggregate}
+    options = {key: value for key, value in same.items() if value} | {"gaps": plan.grid.gaps}
+    given = json.dumps(options | json.loads(champion.options or "{}") | {"promote": True})
+    budget = budget or (
+        f"{champion.budget_seconds:f}" if champion.budget_seconds else DEFAULT_BUDGET
+    )
+    arguments = (champion.target, plan.columns.time.name, plan.horizon, budget, champion.name)
+    return check_call(session, source or found.sql, *arguments, given)
+
+
+def retrain(session: Session, champion: Version, budget: str | None, source: str | None) -> Version:
+    """The new version takes over, since it starts from later history, unless time ran out."""
+    fit(session, check_rematch(session, champion, budget, source), champion)
+    return versions.find(session, champion.name)
