@@ -11,7 +11,8 @@ def automl_explain(model: Served, row: Rows, class_: str | None = None) -> Colum
     """Each column's SHAP value: `{"base", "prediction", "contributions": {column: value}}`.
 
     The base and the contributions add up to the prediction: the number, or the probability of a
-    class. By default that is the positive class, or a multiclass model's predicted one.
+    class. By default that is the positive class, or a multiclass model's predicted one, or a
+    multilabel model's likeliest. `words` has, for each text column, the words that mattered most.
 
     ```sql
     SELECT automl_explain('churn', c) FROM customers c WHERE id = 7;

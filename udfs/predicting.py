@@ -2,7 +2,7 @@
 
 import json
 
-from dbautoml.declare import Coded, Column, Json, Prediction, sql_function
+from dbautoml.declare import Column, Json, Prediction, sql_function
 from dbautoml.errors import InvalidArgument
 from dbautoml.workflows.serving import Rows, Served
 
@@ -11,14 +11,14 @@ from dbautoml.workflows.serving import Rows, Served
 def automl_predict(model: Served, row: Rows) -> Column[Prediction]:
     """The predicted label or number, which sorts, compares and averages as the target would.
 
+    A multilabel model gives a list on DuckDB, and on Postgres a value that casts to `text[]`.
+
     ```sql
     SELECT c.id, automl_predict('churn', c) FROM customers c;
     ```
     """
     predictions = model.score(row)
-    if predictions.classes is None:
-        return predictions.values[:, 0]
-    return Coded(predictions.classes, model.manifest.classes)
+    return model.labels(predictions) if model.manifest.classes else predictions.values[:, 0]
 
 
 @sql_function()
@@ -38,6 +38,7 @@ def automl_probability(model: Served, row: Rows) -> Column[float]:
     """The `probability` column of views and scored tables.
 
     It is that of a binary model's positive class, or of a multiclass model's predicted class.
+    A multilabel model's is that of the whole predicted set, with the labels taken as independent.
 
     ```sql
     SELECT automl_predict('churn', c), automl_probability('churn', c) FROM customers c;

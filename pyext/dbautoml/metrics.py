@@ -19,11 +19,14 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What happened to some rows, beside what a model said."""
+    """What happened to some rows, beside what a model said.
+
+    With sets of labels, `actual` and `predicted` are both (rows, labels), and true or false.
+    """
 
     actual: NDArray[np.float64] | NDArray[np.intp]  # numbers, or class positions
     values: Floats  # (rows, classes) probabilities, or (rows, 1) numbers
-    predicted: NDArray[np.intp] | None = None  # class positions
+    predicted: NDArray[np.intp] | NDArray[np.bool_] | None = None  # class positions
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ def _pr_auc(outcomes: Outcomes) -> Weighted:
 
 
 def _log_loss(outcomes: Outcomes) -> Weighted:
+    if outcomes.actual.ndim == 2:
+        each = np.where(outcomes.actual > 0, outcomes.values, 1 - outcomes.values)
+        return _mean(-np.log(np.maximum(each, _EPSILON)).mean(axis=1))
     given = outcomes.values[np.arange(len(outcomes.actual)), outcomes.actual.astype(np.intp)]
     return _mean(-np.log(np.clip(given, _EPSILON, 1 - _EPSILON)))
 
@@ -134,6 +140,33 @@ def _hit_rate(of_actual: float) -> Callable[[Outcomes], Weighted]:
     return prepare
 
 
+def jaccard_by_row(outcomes: Outcomes) -> Floats:
+    """The labels in both sets over those in either. Two empty sets agree wholly."""
+    actual, predicted = outcomes.actual > 0, np.asarray(outcomes.predicted)
+    both, either = (actual & predicted).sum(axis=1), (actual | predicted).sum(axis=1)
+    return np.where(either > 0, both / np.maximum(either, 1), 1.0)
+
+
+def _wrong_labels(outcomes: Outcomes) -> Floats:
+    return np.asarray(((outcomes.actual > 0) != outcomes.predicted).mean(axis=1))
+
+
+def label_f1(hits: Floats, chances: Floats, macro: bool) -> float:
+    """From each label's hits, and its actual and predicted rows added together."""
+    if not macro:
+        return _ratio(2 * hits.sum(), chances.sum())
+    return _ratio((2 * hits[chances > 0] / chances[chances > 0]).sum(), (chances > 0).sum())
+
+
+def _f1_of_labels(macro: bool) -> Callable[[Outcomes], Weighted]:
+    def prepare(outcomes: Outcomes) -> Weighted:
+        actual, predicted = np.asarray(outcomes.actual, np.float64), np.asarray(outcomes.predicted)
+        hits, chances = actual * predicted, actual + predicted
+        return lambda weights: label_f1(weights @ hits, weights @ chances, macro)
+
+    return prepare
+
+
 def _brier(outcomes: Outcomes) -> Weighted:
     return _mean((outcomes.values[:, 1] - outcomes.actual) ** 2)
 
@@ -163,6 +196,7 @@ def _r2(outcomes: Outcomes) -> Weighted:
 
 
 _CLASSES: tuple[Task, ...] = ("binary", "multiclass")
+_SETS: tuple[Task, ...] = ("multilabel",)
 _UNBOUNDED = (0.0, float("inf"))
 
 METRICS = {
@@ -170,10 +204,15 @@ METRICS = {
     for metric in (
         Metric("auc", ("binary",), True, _auc),
         Metric("pr_auc", ("binary",), True, _pr_auc),
-        Metric("log_loss", _CLASSES, False, _log_loss, _UNBOUNDED),
+        Metric("log_loss", _CLASSES + _SETS, False, _log_loss, _UNBOUNDED),
         Metric("accuracy", _CLASSES, True, _accuracy),
         Metric("balanced_accuracy", _CLASSES, True, _balanced_accuracy),
         Metric("f1", _CLASSES, True, _hit_rate(0.5)),
+        Metric("jaccard", _SETS, True, lambda o: _mean(jaccard_by_row(o))),
+        Metric("micro_f1", _SETS, True, _f1_of_labels(macro=False)),
+        Metric("macro_f1", _SETS, True, _f1_of_labels(macro=True)),
+        Metric("exact_match", _SETS, True, lambda o: _mean(1.0 * (_wrong_labels(o) == 0))),
+        Metric("hamming_loss", _SETS, False, lambda o: _mean(_wrong_labels(o))),
         Metric("rmse", ("regression",), False, lambda o: _root_mean_square(_errors(o)), _UNBOUNDED),
         Metric("mae", ("regression",), False, lambda o: _mean(np.abs(_errors(o))), _UNBOUNDED),
         Metric("rmsle", ("regression",), False, _rmsle, _UNBOUNDED),
@@ -186,7 +225,12 @@ REPORTED = METRICS | {
     "recall": Metric("recall", _CLASSES, True, _hit_rate(1)),
     "brier": Metric("brier", ("binary",), False, _brier),
 }
-DEFAULT_METRICS: dict[Task, str] = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
+DEFAULT_METRICS: dict[Task, str] = {
+    "binary": "auc",
+    "multiclass": "log_loss",
+    "multilabel": "jaccard",
+    "regression": "rmse",
+}
 
 
 def find_metric(name: str) -> Metric:

@@ -91,7 +91,7 @@ class HeldOut:
     """A random sample of the predictions behind the score. None was made from its own row."""
 
     rows: NDArray[np.intp]  # positions in the request's table
-    actual: NDArray[np.float64]  # numbers, or positions in the manifest's classes
+    actual: NDArray[np.float64]  # numbers, positions in the classes, or a 0/1 for each label
     values: NDArray[np.float64]  # (rows, classes) probabilities, or (rows, 1) numbers
     weights: NDArray[np.float64]
 

@@ -24,6 +24,12 @@ CREATE CAST (automl.prediction AS numeric) WITH INOUT AS ASSIGNMENT;
 CREATE CAST (automl.prediction AS float4) WITH INOUT AS ASSIGNMENT;
 CREATE CAST (automl.prediction AS date) WITH INOUT AS ASSIGNMENT;
 CREATE CAST (automl.prediction AS uuid) WITH INOUT AS ASSIGNMENT;
+-- A set of labels is spelled as an array is.
+CREATE CAST (automl.prediction AS text[]) WITH INOUT AS ASSIGNMENT;
+CREATE CAST (automl.prediction AS varchar[]) WITH INOUT AS ASSIGNMENT;
+CREATE CAST (automl.prediction AS int2[]) WITH INOUT AS ASSIGNMENT;
+CREATE CAST (automl.prediction AS int4[]) WITH INOUT AS ASSIGNMENT;
+CREATE CAST (automl.prediction AS int8[]) WITH INOUT AS ASSIGNMENT;
 
 -- Through numeric, which rounds 12.5 where the integers' own input would refuse it.
 CREATE FUNCTION automl.prediction_int2(automl.prediction) RETURNS int2

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from dbautoml.analysis.frame import Frame
 from dbautoml.analysis.snapshot import Kept
-from dbautoml.scoring.model import Floats, TextCode, Value
+from dbautoml.scoring.model import Floats
 from dbautoml.scoring.scorer import Scorer
+from dbautoml.scoring.structure import used_columns
 
 _MOST_ROWS, _FEWEST_ROWS = 32, 4
 # Every background row costs two scorings per column, so wide models get fewer.
 _MOST_SCORINGS = 10_000
+# An encoder takes milliseconds for each text.
+_ENCODED_EXAMPLES, _ENCODED_ROWS = 64, 8
 _LEVELS_MATCHED = 6
 _OUTPUTS_MATCHED = 10
 _SWAP_ROUNDS = 3
@@ -33,11 +36,13 @@ class Background:
         examples = Frame.read(kept.table, columns) if columns else Frame((), np.empty((0, 1)), {})
         kinds = enumerate(kept.table.schema.types)
         examples = replace(examples, flags=frozenset(at for at, k in kinds if k == pa.bool_()))
-        read = {each.column for each in scorer.model.features if isinstance(each, Value | TextCode)}
+        read = used_columns(scorer.model)
         size = min(max(_MOST_SCORINGS // (2 * len(read) + 1), _FEWEST_ROWS), _MOST_ROWS)
+        if scorer.has_encoder:
+            examples, size = examples.take(slice(_ENCODED_EXAMPLES)), min(size, _ENCODED_ROWS)
         outputs = examples.score(scorer).values
         chosen = _herd(_traits(examples, outputs), size)
-        used = np.array(sorted(read), np.intp)
+        used = np.array(read, np.intp)
         return cls(examples, examples.take(chosen), outputs[chosen], used, tuple(kept.unused))
 
 

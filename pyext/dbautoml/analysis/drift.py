@@ -6,18 +6,20 @@ alarms on small tables, and significance alone would raise idle ones on large ta
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from dbautoml.analysis.histograms import Categories, Numbers, Outputs
 from dbautoml.analysis.results import Drift
-from dbautoml.manifest import Column
+from dbautoml.manifest import NULL_TEXT, Column
 from dbautoml.records import HeldOut
-from dbautoml.scoring.columns import read_columns
-from dbautoml.scoring.model import Floats, TextCode
+from dbautoml.scoring.columns import ReadColumn, read_columns
+from dbautoml.scoring.model import Floats, Ngrams, TextCode
 from dbautoml.scoring.scorer import Scorer
+from dbautoml.scoring.text.terms import is_word, tokens_of
 
 # The population stability index from which a change is commonly held to matter.
 LARGE = 0.1
@@ -26,6 +28,7 @@ FALSE_ALARMS = 0.001
 
 _LEAST_SHARE = 1e-4
 _NEW_LEVELS_SHOWN = 5
+_WATCHED_CHARACTERS = 1_000
 
 Histogram = Numbers | Categories | Outputs
 
@@ -36,6 +39,7 @@ def measure_drift(
     held_out: HeldOut,
     unused: Sequence[Column],
     batches: Iterable[pa.RecordBatch],
+    poll: Callable[[], None] | None = None,
 ) -> list[Drift]:
     """The columns, most changed first, and then the prediction. The batches must hold a row."""
     used = scorer.manifest.columns
@@ -44,15 +48,19 @@ def measure_drift(
     for feature in scorer.model.features:
         if isinstance(feature, TextCode):
             known.setdefault(feature.column, []).extend(feature.levels)
+    for reader in scorer.model.readers:
+        if isinstance(reader, Ngrams):
+            known[reader.column] = [term.strip() for term in reader.terms if is_word(term)]
     histograms: list[Numbers | Categories] = [
         Categories(values, known.get(at, [])) if isinstance(values, pa.Array) else Numbers(values)
-        for at, values in enumerate(read_columns(profile, columns))
+        for at, values in enumerate(map(_watched, read_columns(profile, columns), columns))
     ]
-    outputs = Outputs(held_out.values, held_out.actual)
+    shares = _as_shares if scorer.manifest.task == "multilabel" else np.asarray
+    outputs = Outputs(shares(held_out.values), held_out.actual)
     for batch in batches:
         read = read_columns(batch, columns)
-        outputs.add(scorer.score_columns(read[: len(used)], len(batch)).values)
-        for histogram, values in zip(histograms, read, strict=True):
+        outputs.add(shares(scorer.score_columns(read[: len(used)], len(batch), poll).values))
+        for histogram, values in zip(histograms, map(_watched, read, columns), strict=True):
             histogram.add(values)
     tests = len(columns) + 1
     rows = [
@@ -61,6 +69,25 @@ def measure_drift(
     ]
     rows.sort(key=lambda row: (not row.drifted, -row.score))
     return [*rows, _judge(None, outputs, tests, used=True)]
+
+
+def _watched(values: ReadColumn, column: Column) -> ReadColumn:
+    """One word stands for a text, as a category. More of them would not be independent."""
+    if column.kind != "text":
+        return values
+    return pa.array(map(_some_word, pa.array(values).to_pylist()), pa.string())
+
+
+def _some_word(text: str) -> str:
+    words = tokens_of(text[:_WATCHED_CHARACTERS])[1:]
+    return words[zlib.crc32(text.encode()) % len(words)] if words else NULL_TEXT
+
+
+def _as_shares(labels: Floats) -> Floats:
+    """Labels' probabilities as if of exclusive classes, with one more for what they leave."""
+    shares = labels / np.maximum(labels.sum(axis=1, keepdims=True), 1)
+    rest = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0) / 2 + 1e-9
+    return np.hstack([shares, rest, rest])
 
 
 def _judge(name: str | None, histogram: Histogram, tests: int, used: bool) -> Drift:

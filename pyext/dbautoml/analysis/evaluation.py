@@ -12,12 +12,12 @@ from dbautoml.analysis.resampling import Rows, Sample
 from dbautoml.analysis.results import ConfusionCell, Contest, Measurement
 from dbautoml.analysis.tally import Confusion, Tally, metrics_of
 from dbautoml.manifest import Manifest
-from dbautoml.metrics import Metric, Outcomes, Weighted
+from dbautoml.metrics import Metric, Outcomes, Weighted, jaccard_by_row
 
 Poll = Callable[[], None]
 
 _SHARES = ("auc", "pr_auc", "accuracy", "balanced_accuracy", "f1", "precision", "recall")
-_DECISIONS = _SHARES[2:]
+_DECISIONS = (*_SHARES[2:], "exact_match")
 
 
 def evaluate(manifest: Manifest, stream: Iterable[Rows], poll: Poll) -> list[Measurement]:
@@ -118,10 +118,13 @@ def compare(manifest: Manifest, stream: Iterable[Rows], poll: Poll) -> list[Cont
 
 
 def _hits(outcomes: Outcomes) -> NDArray[np.float64]:
-    return np.asarray(outcomes.predicted == outcomes.actual, np.float64)
+    same = np.asarray(outcomes.predicted == outcomes.actual)
+    return np.asarray(same.reshape(len(same), -1).all(axis=1), np.float64)
 
 
 def _closeness(outcomes: Outcomes) -> NDArray[np.float64]:
+    if outcomes.actual.ndim == 2:
+        return jaccard_by_row(outcomes)
     if outcomes.predicted is None:
         return -np.abs(outcomes.values[:, 0] - outcomes.actual)
     return outcomes.values[np.arange(len(outcomes.actual)), outcomes.actual.astype(np.intp)]

@@ -1,6 +1,6 @@
 """Rows as one matrix, so that mixing the values of two rows is one array operation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -18,6 +18,8 @@ from dbautoml.scoring.scorer import Scorer
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _READERS = {"number": values.read_number, "date": values.read_date}
+_STRING_READERS = {"category": values.read_category, "text": values.read_text}
+_SPELLED_CHARACTERS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,8 @@ class Frame:
         cells, levels, given = np.zeros((len(columns), 1)), {}, list(row.values())
         positions = values.match_columns(columns, list(row))
         for at, (column, position) in enumerate(zip(columns, positions, strict=True)):
-            if column.kind == "category":
-                text = values.read_category(given[position], column)
+            if column.kind in _STRING_READERS:
+                text = _STRING_READERS[column.kind](given[position], column)
                 levels[at] = pa.array([text], pa.large_string())
             else:
                 cells[at] = _READERS[column.kind](given[position], column)
@@ -73,8 +75,18 @@ class Frame:
     def take(self, rows: NDArray[np.intp] | slice) -> "Frame":
         return self.with_cells(self.cells[:, rows])
 
-    def score(self, scorer: Scorer) -> Predictions:
-        return scorer.score_columns(self._decode(), len(self))
+    def with_texts(self, row: int, column: int, texts: Sequence[str]) -> "Frame":
+        """Copies of one row, each with another value in a text column."""
+        cells = np.repeat(self.cells[:, row : row + 1], len(texts), axis=1)
+        cells[column] = np.arange(len(texts))
+        levels = {**self.levels, column: pa.array(texts, pa.large_string())}
+        return replace(self, cells=cells, levels=levels)
+
+    def text(self, column: int, cell: float) -> str:
+        return str(self.levels[column][int(cell)].as_py())
+
+    def score(self, scorer: Scorer, poll: Callable[[], None] | None = None) -> Predictions:
+        return scorer.score_columns(self._decode(), len(self), poll)
 
     def _decode(self) -> list[ReadColumn]:
         return [
@@ -84,8 +96,11 @@ class Frame:
 
     def spell(self, column: int, cell: float) -> str | None:
         """A cell of a column as text; None for NULL."""
+        if self.columns[column].kind == "text":
+            text = self.text(column, cell)
+            return text[:_SPELLED_CHARACTERS] + "…" * (len(text) > _SPELLED_CHARACTERS) or None
         if column in self.levels:
-            text: str = self.levels[column][int(cell)].as_py()
+            text = self.text(column, cell)
             return None if text == NULL_TEXT else text
         if np.isnan(cell):
             return None

@@ -5,14 +5,24 @@ from decimal import InvalidOperation
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dbautoml.errors import DataError, LimitExceeded, nearest
 from dbautoml.manifest import Column, Manifest
 from dbautoml.scoring.columns import as_text, read_column
+from dbautoml.scoring.label_sets import LabelSets
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.values import spell_number
 
 _MOST_NEW_CLASSES = 1_000
+
+
+def is_labelled(actual: NDArray[np.number]) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(actual if actual.ndim == 1 else actual[:, 0]))
+
+
+def has_class(actual: NDArray[np.number], position: int) -> NDArray[np.bool_]:
+    return np.asarray(actual == position if actual.ndim == 1 else actual[:, position] == 1)
 
 
 class Labels:
@@ -30,7 +40,11 @@ class Labels:
         return self.classes[len(self._manifest.classes) :]
 
     def read(self, array: pa.Array) -> Floats:
-        """Numbers, or positions in `classes`; NaN where a row has no label."""
+        """Numbers, positions in `classes`, or a 0/1 for each; NaN where a row has no label."""
+        if self._manifest.task == "multilabel":
+            sets = LabelSets.read(self._manifest.target, array)
+            places = {label: self._position(label) for label in sorted(sets.labels)}
+            return sets.matrix(places, len(self.classes))
         if not self._manifest.classes:
             return np.asarray(read_column(array, Column(self._manifest.target, "number")))
         encoded = as_text(array).dictionary_encode(null_encoding="encode")
@@ -64,6 +78,8 @@ class Labels:
 
     def _key(self, label: str | None) -> str | None:
         """A number is one class however its type spells it: 1, 1.0 or 1.00."""
+        if self._manifest.task == "multilabel":
+            return label
         if label is None or not label.strip():
             return None
         if self._manifest.target_kind not in ("integer", "float"):

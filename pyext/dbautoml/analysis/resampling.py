@@ -42,7 +42,8 @@ class Rows:
 
 
 def _joined(first: Outcomes, second: Outcomes) -> Outcomes:
-    values = np.concatenate([widened(first, second.values.shape[1]).values, second.values])
+    first = widened(first, second.values.shape[1])
+    values = np.concatenate([first.values, second.values])
     predicted = None if first.predicted is None else np.r_[first.predicted, second.predicted]
     return Outcomes(np.r_[first.actual, second.actual], values, predicted)
 
@@ -78,6 +79,8 @@ class Sample:
             squares = sum((each.values[:, 0] - each.actual) ** 2 for each in rows.outcomes)
             self._squared_errors += float(np.sum(squares))
             return rows.weights * (1 + squares / (self._squared_errors / self.seen or 1))
+        if first.actual.ndim == 2:
+            return rows.weights
         actual = first.actual.astype(np.intp)
         counts = np.bincount(actual, minlength=first.values.shape[1]).astype(np.float64)
         counts[: len(self._class_weights)] += self._class_weights

@@ -77,10 +77,12 @@ class Explainer:
         return self.orders.order.size
 
     def explain(self, scorer: Scorer, rows: Frame, output: int | None, poll: Poll) -> Explanations:
-        """Explains one output: by default the number, the positive class or the predicted one."""
-        background, predictions = self.background, rows.score(scorer)
+        """Explains one output: by default the number, the positive class or the likeliest one."""
+        background, predictions = self.background, rows.score(scorer, poll)
         if output is None and scorer.manifest.task == "multiclass":
             outputs = np.asarray(predictions.classes, np.intp)
+        elif output is None and scorer.manifest.task == "multilabel":
+            outputs = predictions.values.argmax(axis=1)
         else:
             last = predictions.values.shape[1] - 1
             outputs = np.full(len(rows), last if output is None else output)

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dbautoml.manifest import Column, ColumnKind, Manifest
+from dbautoml.manifest import MOST_CHARACTERS, Column, ColumnKind, Manifest
 from dbautoml.records import FeatureRecord, HeldOut
 from dbautoml.scoring.columns import plain
 
@@ -41,7 +42,7 @@ class Snapshot:
         size = _PROFILE_BYTES * len(table) // max(table.get_total_buffer_size(), 1)
         size = min(max(size, _FEWEST_ROWS), MOST_ROWS, len(rows))
         chosen = np.random.default_rng(0).choice(rows, size, replace=False)
-        columns, names = list(map(plain, table.take(chosen).columns)), table.column_names
+        columns, names = list(map(_as_read, table.take(chosen).columns)), table.column_names
         unrepeatable = np.random.default_rng()
         shuffled = [column.take(unrepeatable.permutation(size)) for column in columns]
         return cls(pa.table(columns, names=names), pa.table(shuffled, names=names), {})
@@ -69,6 +70,13 @@ class Snapshot:
         }
 
 
+def _as_read(column: pa.ChunkedArray) -> pa.Array:
+    """No more of a long text than a model reads."""
+    array = plain(column)
+    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+    return pc.utf8_slice_codeunits(array, 0, MOST_CHARACTERS) if is_text else array
+
+
 @dataclass(frozen=True)
 class Kept:
     """The examples or the profile, read back."""
@@ -87,16 +95,26 @@ class Kept:
 
 
 def write_held_out(held_out: HeldOut) -> bytes:
-    values = pa.FixedSizeListArray.from_arrays(held_out.values.ravel(), held_out.values.shape[1])
-    return _write(
-        pa.table({"actual": held_out.actual, "values": values, "weight": held_out.weights})
-    )
+    parts = {"actual": held_out.actual, "values": held_out.values, "weight": held_out.weights}
+    return _write(pa.table({name: _to_arrow(part) for name, part in parts.items()}))
 
 
 def read_held_out(content: bytes) -> HeldOut:
-    actual, values, weights = map(plain, _read(content).columns)
-    matrix = values.flatten().to_numpy().reshape(-1, values.type.list_size)
-    return HeldOut(np.arange(len(actual)), actual.to_numpy(), matrix, weights.to_numpy())
+    actual, values, weights = map(_to_numpy, _read(content).columns)
+    return HeldOut(np.arange(len(actual)), actual, values, weights)
+
+
+def _to_arrow(part: NDArray[np.float64]) -> pa.Array:
+    if part.ndim == 1:
+        return pa.array(part)
+    return pa.FixedSizeListArray.from_arrays(part.ravel(), part.shape[1])
+
+
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[np.float64]:
+    array = plain(column)
+    if pa.types.is_fixed_size_list(array.type):
+        return np.asarray(array.flatten()).reshape(-1, array.type.list_size)
+    return np.asarray(array)
 
 
 # With no threads, since this runs inside the database's process.

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbautoml.analysis.ranking import Ranking
+from dbautoml.analysis.set_tally import SetTally
 from dbautoml.manifest import Manifest, Task
 from dbautoml.metrics import REPORTED, Metric, Outcomes
 from dbautoml.scoring.model import Floats
 
 # These are means over rows, or the roots of means, so batches combine by their weights.
 _POWERS = {"log_loss": 1, "brier": 1, "mae": 1, "rmse": 2, "rmsle": 2}
+_POWERS |= {"jaccard": 1, "exact_match": 1, "hamming_loss": 1}
 _FROM_CONFUSION = ("accuracy", "balanced_accuracy", "f1", "precision", "recall")
 
 
@@ -24,12 +26,10 @@ def metrics_of(manifest: Manifest) -> list[Metric]:
 
 def widened(outcomes: Outcomes, width: int) -> Outcomes:
     """With no probability for the classes past the model's own."""
-    extra = width - outcomes.values.shape[1]
-    return (
-        replace(outcomes, values=np.pad(outcomes.values, [(0, 0), (0, extra)]))
-        if extra
-        else outcomes
-    )
+    if not (extra := width - outcomes.values.shape[1]):
+        return outcomes
+    parts = {name: part for name, part in vars(outcomes).items() if np.ndim(part) == 2}
+    return replace(outcomes, **{name: np.pad(p, [(0, 0), (0, extra)]) for name, p in parts.items()})
 
 
 class Confusion:
@@ -61,6 +61,7 @@ class Tally:
         # A binary model's probabilities, or a regressor's actual numbers.
         self.ranking = Ranking(poll)
         self._task = task
+        self._sets = SetTally()
         self._weight = 0.0
         self._sums = {name: 0.0 for name in _POWERS if task in REPORTED[name].tasks}
 
@@ -71,6 +72,8 @@ class Tally:
             self.ranking.add(np.asarray(outcomes.actual, np.float64), weights, 0 * weights)
             if outcomes.actual.min() < 0:
                 self._sums.pop("rmsle", None)
+        elif self._task == "multilabel":
+            self._sets.add(outcomes, weights)
         else:
             self.confusion.add(outcomes, weights)
         if self._task == "binary":
@@ -89,6 +92,8 @@ class Tally:
             spread = baselines["rmse"]
             values["r2"] = 1 - (values["rmse"] / spread) ** 2 if spread else math.nan
             return Totals(values, baselines | {"r2": 0.0 if spread else math.nan})
+        if self._task == "multilabel":
+            return Totals(values | self._sets.values(), self._sets.baselines())
         cells = self.confusion.cells
         values |= _decision_metrics(cells)
         baselines = _constant_classes(cells.sum(axis=1))

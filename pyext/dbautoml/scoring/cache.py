@@ -1,6 +1,7 @@
 """Keeps the scorers in use, within a limit on their memory."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
@@ -9,17 +10,22 @@ from dbautoml.scoring.scorer import Scorer
 DEFAULT_BYTES = 256 * 2**20
 # Text encoders have an allowance of their own, or two in one query would evict each other.
 _TIMES_FOR_ENCODERS = 8
+# A scorer is stale after a minute unused, or longer where loading it again would cost much.
+_LEAST_IDLE_SECONDS, _IDLE_TIMES_LOADING = 60, 300
 
 
 class ScorerCache:
     """Drops the least recently used scorers, but always keeps the latest.
 
+    Each load also drops the stale ones, or every refit would add to each backend's memory.
     A key must name one blob for ever, and a hit checks no rights: that is the caller's job.
     """
 
     def __init__(self, max_bytes: int = DEFAULT_BYTES) -> None:
         self.max_bytes = max_bytes
         self._scorers: OrderedDict[Hashable, Scorer] = OrderedDict()
+        self._last_used: dict[Hashable, float] = {}
+        self._patience: dict[Hashable, float] = {}
         self._lock = threading.Lock()
         # Loads take turns, so that a query's threads build a scorer once. Hits do not wait.
         self._loading = threading.RLock()
@@ -35,6 +41,7 @@ class ScorerCache:
         with self._lock:
             if key in self._scorers:
                 self._scorers.move_to_end(key)
+                self._last_used[key] = time.monotonic()
             return self._scorers.get(key)
 
     def get(self, key: Hashable, load_blob: Callable[[], bytes]) -> Scorer:
@@ -44,12 +51,22 @@ class ScorerCache:
             return self.find(key) or self.put(key, load_blob())
 
     def put(self, key: Hashable, blob: bytes) -> Scorer:
+        started = time.monotonic()
         scorer = Scorer(blob)
+        now = time.monotonic()
         with self._lock:
-            self._scorers[key] = scorer
+            self._forget_stale(now)
+            self._scorers[key], self._last_used[key] = scorer, now
+            self._patience[key] = max(_LEAST_IDLE_SECONDS, _IDLE_TIMES_LOADING * (now - started))
             while len(self._scorers) > 1 and self._is_over_full():
                 self._scorers.popitem(last=False)
         return scorer
+
+    def _forget_stale(self, now: float) -> None:
+        for key, used in list(self._last_used.items()):
+            if key not in self._scorers or now - used > self._patience[key]:
+                self._scorers.pop(key, None)
+                del self._last_used[key], self._patience[key]
 
     def _is_over_full(self) -> bool:
         encoders = sum(scorer.encoder_bytes for scorer in self._scorers.values())

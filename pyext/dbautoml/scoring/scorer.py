@@ -16,6 +16,7 @@ from dbautoml.scoring.native.plan import Plan, plan
 from dbautoml.scoring.native.program import Workspace
 from dbautoml.scoring.predictions import Predictions, decide
 from dbautoml.scoring.structure import encoded_readers, simplified
+from dbautoml.scoring.text.encoding import Poll
 from dbautoml.scoring.text.readings import Readings
 
 if TYPE_CHECKING:
@@ -55,16 +56,19 @@ class Scorer:
     def model(self) -> Model:
         return read_blob(self._blob)
 
-    def score(self, rows: "Rows") -> Predictions:
-        """Scores a batch, table or array of structs, whose columns are matched by name."""
-        return self._score(self._sources.find(rows), len(rows))
+    def score(self, rows: "Rows", poll: Poll | None = None) -> Predictions:
+        """Scores a batch, table or array of structs, whose columns are matched by name.
+
+        Only an encoder is slow enough to call `poll`.
+        """
+        return self._score(self._sources.find(rows), len(rows), poll)
 
     def score_columns(
-        self, columns: Sequence["ReadColumn"], rows: int | None = None
+        self, columns: Sequence["ReadColumn"], rows: int | None = None, poll: Poll | None = None
     ) -> Predictions:
         """Scores the manifest's columns as `read_column` gives them. With none, pass `rows`."""
         arrays = [np.ascontiguousarray(c) if isinstance(c, np.ndarray) else c for c in columns]
-        return self._score(arrays, len(columns[0]) if rows is None else rows)
+        return self._score(arrays, len(columns[0]) if rows is None else rows, poll)
 
     def score_row(self, row: Mapping[str, object]) -> Predictions:
         """Scores one row of Python or JSON values, exactly as it would be in a batch."""
@@ -84,13 +88,13 @@ class Scorer:
         self._idle.append(seat)
         return decide(result, self.manifest)
 
-    def _score(self, arrays: Sequence["ReadColumn"], rows: int) -> Predictions:
+    def _score(self, arrays: Sequence["ReadColumn"], rows: int, poll: Poll | None) -> Predictions:
         result = np.empty((rows, self._outputs))
         if rows:
             header = [result.ctypes.data, *self._sources.describe(arrays, rows)]
             if self._readings:
                 texts = {at: cast(Any, arrays[at]).to_pylist() for at in self._readings.columns}
-                readings = self._readings(texts)
+                readings = self._readings(texts, poll)
                 header += self._sources.describe_readings(readings)
             seat = self._take_seat()
             seat.header[:] = header

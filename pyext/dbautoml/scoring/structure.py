@@ -10,6 +10,7 @@ from dbautoml.scoring.model import (
     Body,
     Dense,
     Encoded,
+    Encoder,
     Feature,
     Indices,
     Member,
@@ -61,6 +62,10 @@ def reader_outputs(reader: Reader) -> int:
 
 def encoded_readers(model: Model) -> list[Encoded]:
     return [reader for reader in model.readers if isinstance(reader, Encoded)]
+
+
+def block_bytes(encoder: Encoder) -> int:
+    return sum(part.weights.nbytes for block in encoder.blocks for part in vars(block).values())
 
 
 def used_columns(model: Model) -> list[int]:

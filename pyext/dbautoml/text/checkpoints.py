@@ -77,7 +77,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """An encoder's small files. Its weights are fetched only by `load`."""
+    """An encoder's small files. Its weights are fetched only when they are wanted."""
 
     name: str
     config: Mapping[str, Any]
@@ -110,6 +110,9 @@ class Checkpoint:
     def most_tokens(self) -> int:
         first = _FAMILIES[self.config["model_type"]].first_position
         return min(int(self.config["max_position_embeddings"]) - first, _MOST_POSITIONS)
+
+    def download(self) -> None:
+        _fetch(self.name, _WEIGHTS)
 
     def load(self) -> Encoder:
         safetensors = require("safetensors")

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from dbautoml.manifest import Task
 from dbautoml.scoring.model import Singles
@@ -18,6 +18,7 @@ Inputs: TypeAlias = Singles | sparse.csr_array
 _TINY = np.full(1, 1e-12, np.float32)
 # Newton's method overshoots where a probability is near 0 or 1.
 _LARGEST_MOVE = 8
+_PRIOR_TEXTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,3 +128,15 @@ def _step(
         step = step - gradient / (labels.dot(bent, change) + stiffness + _TINY)
         step = np.clip(step, -furthest, furthest)
     return step
+
+
+def term_variances(terms: sparse.csr_array, labels: Labelled) -> Singles:
+    """A term that tells by itself may weigh more, as in NBSVM (Wang and Manning, 2012)."""
+    held = sparse.csr_array((np.ones_like(terms.data), terms.indices, terms.indptr), terms.shape)
+    prior = labels.expected(labels.prior()[None, :])
+    sums = held.T @ (labels.wanted * labels.weight[:, None])
+    means = (sums + _PRIOR_TEXTS * prior) / ((held.T @ labels.weight)[:, None] + _PRIOR_TEXTS)
+    if labels.task != "regression":
+        means, prior = (logit(np.clip(each, 1e-6, 1 - 1e-6)) for each in (means, prior))
+    squares = np.square(means - prior)
+    return np.asarray(0.5 + squares / (squares.mean(axis=0) + _TINY), np.float32)

@@ -53,9 +53,7 @@ class _Block(nn.Module):
 class Network(nn.Module):
     """The words' vectors and the first `frozen` blocks stay as they are, and so stay shared."""
 
-    def __init__(
-        self, start: Encoded, centre: Singles, frozen: int, dropout: float, device: str
-    ) -> None:
+    def __init__(self, start: Encoded, frozen: int, dropout: float, device: str) -> None:
         super().__init__()
         encoder, self._start, self._device = start.encoder, start, device
         self.norm = _Affine(encoder.norm, encoder.epsilon).requires_grad_(False)
@@ -64,14 +62,20 @@ class Network(nn.Module):
             for number, block in enumerate(encoder.blocks)
         )
         self.blocks[:frozen].requires_grad_(False)
-        # The head reads centred vectors. Otherwise each step would also move its bias far.
-        head = Affine(
-            start.weights.astype(np.float32), (start.bias + centre @ start.weights).astype("f")
-        )
-        self.head, self._centre = _Affine(head, 0), torch.tensor(centre, device=device)
+        self.head = _Affine(Affine(start.weights.astype("f"), start.bias.astype("f")), 0)
+        self._centre = torch.zeros(len(start.weights), device=device)
         self.to(device)
 
+    def centre_on(self, batches: Sequence[Sequence[Tokens]]) -> None:
+        """The head reads centred vectors, or each step of its weights would move its bias far."""
+        with torch.no_grad():
+            self._centre = torch.cat([self._pooled(rows) for rows in batches]).mean(dim=0)
+
     def forward(self, rows: Sequence[Tokens]) -> Tensor:
+        result: Tensor = self.head(self._pooled(rows) - self._centre)
+        return result
+
+    def _pooled(self, rows: Sequence[Tokens]) -> Tensor:
         encoder, length = self._start.encoder, max(map(len, rows))
         padded = np.array([[*row, *[-1] * (length - len(row))] for row in rows])
         real = torch.tensor(padded >= 0, device=self._device)
@@ -86,8 +90,7 @@ class Network(nn.Module):
             x = block(x, bias)
             if number in self._start.pooled:
                 means.append((x * shares).sum(dim=1))
-        result: Tensor = self.head(torch.cat(means, dim=1) - self._centre)
-        return result
+        return torch.cat(means, dim=1)
 
     def reader(self) -> Encoded:
         blocks = tuple(block.arrays() for block in self.blocks if isinstance(block, _Block))

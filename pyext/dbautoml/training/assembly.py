@@ -3,14 +3,15 @@
 import importlib
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dbautoml.manifest import Manifest
 from dbautoml.scoring.blob import write_blob
-from dbautoml.scoring.model import Feature, Floats, Model, TextCode, Value
+from dbautoml.scoring.model import Encoded, Floats, Model, Ngrams, TextCode, Value
 from dbautoml.scoring.stock import run_stock
-from dbautoml.scoring.structure import simplified
+from dbautoml.scoring.structure import simplified, used_columns
 from dbautoml.training.blending import Blend
 from dbautoml.training.calibration import Calibration
 from dbautoml.training.candidates import Candidate
@@ -62,7 +63,7 @@ def assemble(dataset: Dataset, blend: Blend) -> tuple[Model, Floats]:
     manifest = _manifest(dataset, target, calibration.linear(blend.scores()))
     model = Model(
         manifest, dataset.features, tuple(members), low, high, calibration.slope,
-        calibration.offset,
+        calibration.offset, tuple(each.reader for each in dataset.readers),
     )  # fmt: skip
     return _without_unread_columns(simplified(model)), _expected(dataset, blend, calibration)
 
@@ -73,7 +74,7 @@ def _bounds(target: Target) -> tuple[float, float]:
 
 def _expected(dataset: Dataset, blend: Blend, calibration: Calibration) -> Floats:
     target = dataset.target
-    scores = [each.calibration.scores(each.probe, bool(target.classes)) for each in blend.members]
+    scores = [each.calibration.scores(each.probe, target) for each in blend.members]
     blended = np.tensordot(blend.weights, scores, 1)
     return as_values(target, calibration.linear(np.clip(blended, *_bounds(target))))
 
@@ -97,6 +98,8 @@ def _manifest(dataset: Dataset, target: Target, scores: Floats) -> Manifest:
         classes=target.classes,
         threshold=rule.threshold,
         class_weights=rule.class_weights,
+        thresholds=rule.thresholds,
+        never_empty=rule.never_empty,
         residuals=residuals,
         residual_count=len(target) if residuals else 0,
     )
@@ -104,16 +107,18 @@ def _manifest(dataset: Dataset, target: Target, scores: Floats) -> Manifest:
 
 def _without_unread_columns(model: Model) -> Model:
     """Whoever scores need not supply a column that no member reads."""
-    read = sorted({each.column for each in model.features if isinstance(each, Value | TextCode)})
+    read = used_columns(model)
     positions = {column: position for position, column in enumerate(read)}
 
-    def renumbered(feature: Feature) -> Feature:
-        if isinstance(feature, Value | TextCode):
-            return replace(feature, column=positions[feature.column])
-        return feature
+    def renumbered(part: Any) -> Any:
+        if isinstance(part, Encoded):
+            return replace(part, columns=tuple(positions[column] for column in part.columns))
+        is_direct = isinstance(part, Value | TextCode | Ngrams)
+        return replace(part, column=positions[part.column]) if is_direct else part
 
     manifest = replace(model.manifest, columns=tuple(model.manifest.columns[at] for at in read))
-    return replace(model, manifest=manifest, features=tuple(map(renumbered, model.features)))
+    features, readers = (tuple(map(renumbered, each)) for each in (model.features, model.readers))
+    return replace(model, manifest=manifest, features=features, readers=readers)
 
 
 def _agrees(dataset: Dataset, blob: bytes, expected: Floats) -> bool:

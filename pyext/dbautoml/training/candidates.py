@@ -131,7 +131,7 @@ def baseline(dataset: Dataset) -> Candidate:
     validated = target.take(dataset.splits.validated)
     calibration = Calibration(1.0, target.mean(), "identity")
     raw = np.zeros((len(validated), width), np.float32)
-    scores = calibration.scores(raw, bool(target.classes))
+    scores = calibration.scores(raw, target)
     bag = Bag.empty(width)
     loss = mean_loss(validated, scores) if len(validated) else 0.0
     score = quick_score(validated, scores)

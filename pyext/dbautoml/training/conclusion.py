@@ -50,7 +50,7 @@ def conclude(lab: Lab, reading: Reading, given: Blend | None = None) -> FitResul
         trials=tuple(lab.trials),
         leaderboard=leaderboard(lab, entries, blend),
         held_out=held_out(lab.validated, reading.rows[splits.validated], outcomes),
-        recipe=Recipe.of(splits, lab.interactions, blend, verdict.score).to_json(),
+        recipe=Recipe.of(lab.dataset, lab.interactions, blend, verdict.score).to_json(),
     )
 
 
@@ -66,7 +66,8 @@ def _reached_only_the_floor(lab: Lab) -> bool:
     """Whether time or failures left nothing more, where there was more to try."""
     done = {each.stage for each in lab.trials if each.state == "done" and each.score is not None}
     only_floor = done == {"floor"} and len(lab.algorithms) > 1
-    return lab.can_learn and (len(lab.candidates) == 1 or only_floor)
+    had_a_chance = lab.can_learn or (bool(lab.dataset.texts) and len(lab.validated) > 0)
+    return had_a_chance and (len(lab.candidates) == 1 or only_floor)
 
 
 def _export_findings(exported: Export, fallback: bool) -> Iterator[Finding]:

@@ -1,26 +1,34 @@
 """From a blend's scores to classes, and to the user's metric."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbautoml.metrics import Outcomes
+from dbautoml.metrics import METRICS, Outcomes
 from dbautoml.scoring.model import Floats
+from dbautoml.scoring.predictions import Chosen, choose_labels
 from dbautoml.training.data.target import Rows, Target
 from dbautoml.training.losses import AnyFloats, logistic
 
 _DECIDING_METRICS = ("accuracy", "balanced_accuracy", "f1")
 _QUICK_ROWS = 20_000
+_THRESHOLDS = np.r_[0.01, 0.025, np.linspace(0.05, 0.75, 15)]
+_THRESHOLD_CELLS = 300_000
 
 
 @dataclass(frozen=True)
 class Rule:
-    """How probabilities become a class."""
+    """How probabilities become a class, or a set of labels."""
 
     threshold: float = 0.5
     class_weights: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()
+    never_empty: bool = False
 
-    def decide(self, probabilities: Floats) -> Rows:
+    def decide(self, probabilities: Floats) -> Rows | Chosen:
+        if self.thresholds:
+            return choose_labels(probabilities, self.thresholds, self.never_empty)
         if probabilities.shape[1] == 2:
             return (probabilities[:, 1] > self.threshold).astype(np.intp)
         return np.asarray(np.argmax(probabilities * np.array(self.class_weights or 1.0), axis=1))
@@ -30,8 +38,8 @@ def as_values(target: Target, scores: AnyFloats) -> Floats:
     """A column for each class's probability, or one for the number."""
     if not target.classes:
         return scores.astype(np.float64)
-    outputs = logistic(scores.astype(np.float64))
-    return np.hstack([1 - outputs, outputs]) if target.width == 1 else outputs
+    outputs = logistic(scores.astype(np.float64), target.is_multilabel)
+    return np.hstack([1 - outputs, outputs]) if target.task == "binary" else outputs
 
 
 def outcomes_of(target: Target, values: Floats, rule: Rule) -> Outcomes:
@@ -40,6 +48,8 @@ def outcomes_of(target: Target, values: Floats, rule: Rule) -> Outcomes:
 
 def choose_rule(target: Target, values: Floats) -> Rule:
     """Tuned where the metric judges classes. Nearby rules share their scores, to smooth noise."""
+    if target.is_multilabel:
+        return _choose_thresholds(target, values)
     if target.metric.name not in _DECIDING_METRICS or not len(target):
         return Rule()
     prior = target.mean()
@@ -50,8 +60,32 @@ def choose_rule(target: Target, values: Floats) -> Rule:
     else:
         rules = [Rule(0.5, tuple((prior**-power).tolist())) for power in np.linspace(0, 1, 6)]
     measured = [target.metric.measure(outcomes_of(target, values, r), target.weight) for r in rules]
+    return rules[_smoothed_best(measured)]
+
+
+def _smoothed_best(measured: Sequence[float]) -> int:
     padded = np.pad(np.nan_to_num(measured), 1, "edge")
-    return rules[int(np.argmax(np.convolve(padded, [1, 2, 1], "valid")))]
+    return int(np.argmax(np.convolve(padded, [1, 2, 1], "valid")))
+
+
+def _choose_thresholds(target: Target, values: Floats) -> Rule:
+    """With calibrated labels one threshold serves all, unless the metric weighs each alike."""
+    name, never_empty = target.metric.name, bool(target.values.any(axis=1).all())
+    if not len(target) or name == "hamming_loss":
+        return Rule(thresholds=(0.5,) * target.width)
+    rows = slice(None, None, values.size // _THRESHOLD_CELLS + 1)
+    target, values = target.take(rows), values[rows]
+    rules = [Rule(0.5, (), (cut,) * target.width, never_empty) for cut in _THRESHOLDS.tolist()]
+    metric = METRICS["jaccard" if name == "log_loss" else name]
+    measured = [metric.measure(outcomes_of(target, values, r), target.weight) for r in rules]
+    shared = rules[_smoothed_best(measured)]
+    if name != "macro_f1":
+        return shared
+    chosen = values > _THRESHOLDS[:, None, None]
+    hits, actual = target.weight @ (chosen * target.values), target.weight @ target.values
+    f1 = hits / np.maximum(target.weight @ chosen + actual, 1e-12)
+    own = np.where(hits[0] > 0, _THRESHOLDS[list(map(_smoothed_best, f1.T))], shared.thresholds)
+    return replace(shared, thresholds=tuple(own.tolist()))
 
 
 def quick_score(target: Target, scores: AnyFloats) -> float | None:

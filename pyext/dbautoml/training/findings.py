@@ -43,7 +43,8 @@ def table_findings(request: FitRequest, reading: Reading) -> Iterator[Finding]:
 def _class_findings(target: Target) -> Iterator[Finding]:
     if not target.classes:
         return
-    counts = np.bincount(target.labels)
+    is_sets = target.is_multilabel
+    counts = target.values.sum(axis=0).astype(np.intp) if is_sets else np.bincount(target.labels)
     rare = [at for at in np.argsort(counts, kind="stable") if counts[at] < _RARE_ROWS]
     if rare:
         listed = ", ".join(f"'{target.classes[at]}' ({counts[at]})" for at in rare[:_NAMED_CLASSES])
@@ -53,7 +54,7 @@ def _class_findings(target: Target) -> Iterator[Finding]:
             "rows teach little."
         )
         yield Finding("rare_class", "warning", target.name, message)
-    if counts.min() * len(counts) < 2 * _IMBALANCED_SHARE * len(target):
+    if not is_sets and counts.min() * len(counts) < 2 * _IMBALANCED_SHARE * len(target):
         message = (
             f"The classes are imbalanced: '{target.classes[counts.argmin()]}' is "
             f"{counts.min() / len(target):.1%} of the rows. Rank rows by probability, or pass "

@@ -12,7 +12,7 @@ from dbautoml.training.blending import Price, choose_blend
 from dbautoml.training.candidates import Candidate
 from dbautoml.training.data.target import Rows, Target
 from dbautoml.training.decisions import as_values, choose_rule, finite, outcomes_of
-from dbautoml.training.losses import to_logits
+from dbautoml.training.losses import constant_scores
 
 _PARTS = 4
 _FEWEST_ROWS = 8
@@ -40,7 +40,8 @@ def cross_fit(
     """Predicts each part of the rows by the members, weights and threshold that the rest choose."""
     distinct, positions = np.unique(groups, return_inverse=True)
     parts = (np.random.default_rng(0).permutation(len(distinct)) % _PARTS)[positions]
-    scores, predicted = np.zeros((len(target), target.width)), np.zeros(len(target), np.intp)
+    scores = np.zeros((len(target), target.width))
+    predicted = np.zeros(target.values.shape, np.bool_ if target.is_multilabel else np.intp)
     for part in np.unique(parts):
         held, steering = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
         blend = choose_blend(target, candidates, price, steering)
@@ -99,8 +100,7 @@ def held_out(target: Target, rows: Rows, outcomes: Outcomes) -> HeldOut:
 
 
 def _constant_guess(target: Target) -> Outcomes:
-    guess = to_logits(target.mean()) if target.classes else target.mean()
-    values = as_values(target, np.tile(guess, (len(target), 1)))
+    values = as_values(target, np.tile(constant_scores(target), (len(target), 1)))
     return outcomes_of(target, values, choose_rule(target, values))
 
 

@@ -1,8 +1,12 @@
 """The candidates and their ensembles, best first."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dbautoml.records import LeaderboardEntry
+from dbautoml.scoring.cost import reader_us
+from dbautoml.scoring.model import ReaderOutput
+from dbautoml.scoring.structure import read_features
 from dbautoml.training.blending import Blend, choose_blend
 from dbautoml.training.candidates import Candidate
 from dbautoml.training.decisions import quick_score
@@ -34,13 +38,24 @@ def leaderboard(
     return tuple(replace(entry, rank=rank) for rank, entry in enumerate(ranked, start=1))
 
 
+def _latency(lab: Lab, members: Sequence[Candidate]) -> float:
+    """With the readers of text that they need, each once."""
+    own, dataset = sum(member.bag.latency for member in members), lab.dataset
+    if not dataset.readers:
+        return own
+    read = read_features(body for member in members for body in member.bag.bodies)
+    features = (dataset.features[at] for at in read)
+    readers = {each.reader for each in features if isinstance(each, ReaderOutput)}
+    return own + sum(reader_us(dataset.readers[at].reader) for at in readers)
+
+
 def _single(lab: Lab, candidate: Candidate) -> LeaderboardEntry:
     params = settings(candidate.config) | {"models": candidate.bag.count}
     if candidate.bases:
         params["stacked_on"] = ", ".join(base.name for base in candidate.bases)
     return LeaderboardEntry(
         0, candidate.name, candidate.config.algorithm, candidate.score, 0.0, candidate.seconds,
-        candidate.bag.latency, params,
+        _latency(lab, [candidate]), params,
     )  # fmt: skip
 
 
@@ -49,6 +64,6 @@ def _ensemble(lab: Lab, name: str, blend: Blend) -> LeaderboardEntry:
     return LeaderboardEntry(
         0, name, "ensemble", quick_score(lab.validated, scores), 0.0,
         sum(member.seconds for member in blend.members),
-        sum(member.bag.latency for member in blend.members),
+        _latency(lab, blend.members),
         {member.name: round(blend.weight_of(member), 4) for member in blend.members},
     )  # fmt: skip

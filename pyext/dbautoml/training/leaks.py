@@ -19,7 +19,7 @@ _ROWS = 10_000
 _MOST_CELLS = 4_000_000
 _FEWEST_ROWS = 30
 # The share of the target's variation that one column must explain to be suspected.
-_SUSPICIOUS = {"binary": 0.93, "multiclass": 0.93, "regression": 0.98}
+_SUSPICIOUS = {"binary": 0.93, "multiclass": 0.93, "multilabel": 0.93, "regression": 0.98}
 _FEWEST_KEYS = 20
 # A column that is not named like a key must explain this share of the target to be taken for one.
 _TELLING = 0.05
@@ -67,7 +67,9 @@ def _is_missing(dataset: Dataset, signal: Signal, rows: Rows) -> np.ndarray:
 
 
 def _only_filled_for_one_class(target: Target, missing: np.ndarray) -> str | None:
-    if not target.classes or missing.all() or np.ptp(filled := target.labels[~missing]):
+    if not target.classes or target.is_multilabel:
+        return None
+    if missing.all() or np.ptp(filled := target.labels[~missing]):
         return None
     share = np.mean(target.labels == filled[0])
     covers = len(filled) / (share * len(target))
@@ -88,7 +90,7 @@ def _explained(target: Target, cells: Rows) -> float:
     sizes = np.bincount(cells)[cells]
     others = np.maximum(sizes - 1, 1)
     if target.classes:
-        pairs = np.unique(cells * len(target.classes) + target.labels, return_inverse=True)[1]
+        pairs = np.unique(cells * (len(target.classes) + 1) + target.labels, return_inverse=True)[1]
         chance = np.square(np.bincount(target.labels) / len(target)).sum()
         agree = np.where(sizes > 1, (np.bincount(pairs)[pairs] - 1) / others, chance)
         return float((agree.mean() - chance) / max(1 - chance, 1e-12))

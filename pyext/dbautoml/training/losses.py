@@ -18,23 +18,25 @@ AnyFloats = NDArray[np.floating[Any]]
 SMALLEST_PROBABILITY = 1e-6
 
 
-def logistic(raw: Array) -> Array:
-    """A sigmoid where the last axis has one entry, and a softmax where it has more."""
-    if raw.shape[-1] == 1:
+def logistic(raw: Array, each: bool = False) -> Array:
+    """A softmax of the last axis; or a sigmoid, of its one entry or of `each` label."""
+    if each or raw.shape[-1] == 1:
         return 0.5 + 0.5 * np.tanh(0.5 * raw)  # type: ignore[return-value]
     powers = np.exp(raw - raw.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
 
 
-def to_logits(probabilities: AnyFloats, floor: float = SMALLEST_PROBABILITY) -> Floats:
+def to_logits(
+    probabilities: AnyFloats, floor: float = SMALLEST_PROBABILITY, each: bool = False
+) -> Floats:
     clipped = np.clip(probabilities.astype(np.float64), floor, 1 - floor)
     logs: Floats = np.log(clipped)
-    return logs - np.log1p(-clipped) if logs.shape[-1] == 1 else logs
+    return logs - np.log1p(-clipped) if each or logs.shape[-1] == 1 else logs
 
 
-def apply_link(raw: Floats, link: Link, shift: float) -> Floats:
+def apply_link(raw: Floats, link: Link, shift: float, each: bool) -> Floats:
     if link == "logistic":
-        return logistic(raw)
+        return logistic(raw, each)
     return np.exp(np.minimum(raw, 700)) - shift if link == "exp" else raw
 
 
@@ -44,12 +46,26 @@ def row_losses(target: Target, scores: AnyFloats) -> AnyFloats:
         shifted = scores - scores.max(axis=-1, keepdims=True)
         given = shifted[..., np.arange(len(target)), target.labels]
         return np.asarray(np.log(np.exp(shifted).sum(axis=-1)) - given)
-    score, actual = scores[..., 0], target.values.astype(scores.dtype)
+    actual = target.values.astype(scores.dtype)
+    if target.is_multilabel:
+        return np.asarray(_binary_losses(scores, actual).sum(axis=-1))
+    score = scores[..., 0]
     if target.task == "binary":
-        return np.asarray(np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0) - score * actual)
+        return _binary_losses(score, actual)
     if target.metric.name == "rmsle":
         score, actual = np.log1p(np.maximum(score, 0)), np.log1p(actual)
     return np.abs(score - actual) if target.metric.name == "mae" else np.square(score - actual)
+
+
+def _binary_losses(logits: AnyFloats, actual: AnyFloats) -> AnyFloats:
+    return np.asarray(np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0) - logits * actual)
+
+
+def constant_scores(target: Target, floor: float = SMALLEST_PROBABILITY) -> Floats:
+    """The best constant, as logits or a number."""
+    return (
+        to_logits(target.mean(), floor, target.is_multilabel) if target.classes else target.mean()
+    )
 
 
 def mean_losses(target: Target, scores: AnyFloats) -> AnyFloats:

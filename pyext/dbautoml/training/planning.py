@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from dbautoml.training.data.reading import read_table
+from dbautoml.training.data.reading import Reading, read_table
 from dbautoml.training.portfolio import allowed_algorithms
 from dbautoml.training.request import FitRequest
+from dbautoml.training.texts.encoders import make_plan, shortest_first
 
 
 def plan(request: FitRequest) -> dict[str, Any]:
@@ -22,4 +23,24 @@ def plan(request: FitRequest) -> dict[str, Any]:
         "algorithms": allowed_algorithms(options, target),
         "skip": list(options.skip),
     }
-    return {key: value for key, value in (asdict(options) | settled).items() if value is not None}
+    settled |= _text_settings(request, reading)
+    given = asdict(options) | {"encoders": None} | settled
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _text_settings(request: FitRequest, reading: Reading) -> dict[str, Any]:
+    pairs = enumerate(zip(reading.columns, reading.values, strict=True))
+    texts = {at: values for at, (column, values) in pairs if column.kind == "text"}
+    options, budget = request.options, request.deadline - request.started
+    if not texts or options.text == "ngrams":
+        return {"learning_rates": None}
+    plan = make_plan([texts[at] for at in shortest_first(texts)], options, budget)
+    about = f"{plan.blocks} of the encoder's {plan.checkpoint.architecture.blocks} blocks are used"
+    return {
+        "encoder": plan.checkpoint.name,
+        "max_tokens": plan.tokens,
+        "batch_size": next(iter(plan.batches), None),
+        "learning_rates": plan.rates or None,
+        "epochs": plan.epochs or None,
+        "about": about + (", on the GPU." if plan.on_gpu else "."),
+    }

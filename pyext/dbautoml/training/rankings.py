@@ -35,11 +35,15 @@ def _entropy(counts: np.ndarray) -> float:
     return float(-shares @ np.log(shares))
 
 
+def _wanted(target: Target) -> np.ndarray:
+    return target.labels if target.classes else target.values
+
+
 def _anova(bins: Matrix, target: Target) -> Floats:
     from sklearn.feature_selection import f_classif, f_regression
 
     test = f_classif if target.classes else f_regression
-    return np.asarray(test(bins, target.values)[0], np.float64)
+    return np.asarray(test(bins, _wanted(target))[0], np.float64)
 
 
 def _forest(bins: Matrix, target: Target) -> Floats:
@@ -47,7 +51,7 @@ def _forest(bins: Matrix, target: Target) -> Floats:
 
     kind = RandomForestClassifier if target.classes else RandomForestRegressor
     forest = kind(24, max_features="sqrt", max_depth=8, min_samples_leaf=5, random_state=0)
-    return np.asarray(forest.fit(bins, target.values).feature_importances_)
+    return np.asarray(forest.fit(bins, _wanted(target)).feature_importances_)
 
 
 def _adaboost(bins: Matrix, target: Target) -> Floats:
@@ -61,7 +65,7 @@ def _adaboost(bins: Matrix, target: Target) -> Floats:
     )
     looked_at = min(bins.shape[1], max(12, round(2 * bins.shape[1] ** 0.5)))
     model = boost(tree(max_depth=3, max_features=looked_at), n_estimators=24, random_state=0)
-    return np.asarray(model.fit(bins, target.values).feature_importances_)
+    return np.asarray(model.fit(bins, _wanted(target)).feature_importances_)
 
 
 _RANKERS: dict[str, Callable[[Matrix, Target], Floats]] = {

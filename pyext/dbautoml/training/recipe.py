@@ -8,7 +8,9 @@ from typing import Any
 from dbautoml.records import Score
 from dbautoml.training.blending import Blend
 from dbautoml.training.candidates import Candidate, Config, Stop
-from dbautoml.training.data.splits import EVERY_ROW, Fold, Splits
+from dbautoml.training.data.dataset import Dataset
+from dbautoml.training.data.readers import ReaderRecipe
+from dbautoml.training.data.splits import EVERY_ROW, Fold
 from dbautoml.training.interactions import Interaction
 
 
@@ -35,14 +37,18 @@ class Recipe:
     members: tuple[MemberRecipe, ...]  # each after those that it reads
     weights: Mapping[str, float]
     score: Score
+    readers: tuple[ReaderRecipe, ...] = ()
 
     @classmethod
     def of(
-        cls, splits: Splits, interactions: Sequence[Interaction], blend: Blend, score: Score
+        cls, dataset: Dataset, interactions: Sequence[Interaction], blend: Blend, score: Score
     ) -> "Recipe":
         members = tuple(map(MemberRecipe.of, blend.with_bases()))
         weights = {member.name: blend.weight_of(member) for member in blend.members}
-        return cls(splits.count, splits.holdout, tuple(interactions), members, weights, score)
+        splits, readers = dataset.splits, tuple(each.recipe for each in dataset.readers)
+        return cls(
+            splits.count, splits.holdout, tuple(interactions), members, weights, score, readers
+        )
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -57,6 +63,7 @@ class Recipe:
             tuple(map(_member, fields["members"])),
             fields["weights"],
             Score(**fields["score"]),
+            tuple(map(ReaderRecipe.from_fields, fields["readers"])),
         )
 
 

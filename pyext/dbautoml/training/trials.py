@@ -199,7 +199,7 @@ def _calibrated(dataset: Dataset, config: Config, rows: Rows, raw: Floats) -> Ca
     target = dataset.target.take(rows)
     probabilities = algorithms.load(config.algorithm).gives_probabilities
     calibration = calibrate(target, raw, _scale(dataset, config), probabilities)
-    scores = calibration.scores(raw, bool(target.classes))
+    scores = calibration.scores(raw, target)
     kept, loss = scores.astype(np.float32) if target.classes else scores, mean_loss(target, scores)
     return Candidate(
         "", config, Bag.empty(target.width), calibration, raw.astype(np.float32), kept, loss

@@ -25,7 +25,7 @@ def drift(session: Session, model: str, source: str) -> list[Drift]:
     unused = [each for each in profile.unused_columns() if optional_column(found, each.name)]
     scan = Scan(columns_for(found, [*served.manifest.columns, *unused]))
     with closing(some_batches(session, found, scan)) as batches:
-        return measure_drift(served.scorer, profile.table, reference, unused, batches)
+        return measure_drift(served.scorer, profile.table, reference, unused, batches, served.poll)
 
 
 def _reference_predictions(model: Served) -> HeldOut:

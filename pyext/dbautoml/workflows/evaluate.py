@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbautoml.analysis import evaluation, targeting
-from dbautoml.analysis.labels import Labels
+from dbautoml.analysis.labels import Labels, has_class, is_labelled
 from dbautoml.analysis.ranking import Ranking
 from dbautoml.analysis.resampling import Rows
 from dbautoml.analysis.results import ConfusionCell, Contest, Cutoff, Gain, Measurement
@@ -59,6 +59,9 @@ def compare(
 def confusion(session: Session, model: str, source: str) -> list[ConfusionCell]:
     opened = open_granted(session, model)
     opened.model.classes()
+    if opened.model.manifest.task == "multilabel":
+        hint = "automl_evaluate judges the sets, and automl_gains any one label."
+        raise InvalidArgument("A row with a set of labels has no one cell to count in", hint)
     reader = _Reader(session, [opened], source)
     with reader.labelled() as stream:
         return evaluation.confusion(stream, reader.labels.classes)
@@ -69,7 +72,7 @@ def gains(session: Session, model: str, source: str, label: str | None) -> list[
     index = opened.model.class_index(label)
     with Ranking(session.poll) as ranking, _Reader(session, [opened], source).labelled() as stream:
         for rows in stream:
-            positive = (rows.outcomes[0].actual == index).astype(np.float64)
+            positive = has_class(rows.outcomes[0].actual, index).astype(np.float64)
             ranking.add(rows.outcomes[0].values[:, index], 1 - positive, positive)
         if not ranking.positive:
             name = opened.model.classes()[index]
@@ -92,9 +95,9 @@ def threshold(session: Session, model: str, source: str, options: str, label: st
     with Ranking(session.poll) as ranking, closing(reader.all_rows()) as stream:
         for rows in stream:
             actual, chance = rows.outcomes[0].actual, rows.outcomes[0].values[:, index]
-            positive = np.where(np.isnan(actual), chance, actual == index)
+            positive = np.where(is_labelled(actual), has_class(actual, index), chance)
             ranking.add(chance, 1 - positive, positive)
-            labelled += int(np.count_nonzero(~np.isnan(actual)))
+            labelled += int(np.count_nonzero(is_labelled(actual)))
         return targeting.choose_cutoff(ranking, stakes, labelled)
 
 
@@ -162,7 +165,7 @@ class _Reader:
     def _with_labels(self, stream: Iterator[Rows]) -> Iterator[Rows]:
         found = False
         for rows in stream:
-            kept = np.flatnonzero(~np.isnan(rows.outcomes[0].actual) & (rows.weights > 0))
+            kept = np.flatnonzero(is_labelled(rows.outcomes[0].actual) & (rows.weights > 0))
             if len(kept):
                 found = True
                 yield rows if len(kept) == len(rows.weights) else rows.take(kept)
@@ -196,7 +199,7 @@ class _Reader:
                 batch.column(-1 if self.labels.classes else self._target.name)
             )
         outcomes = [
-            self._outcomes(actual, model.scorer.score(batch), positions)
+            self._outcomes(actual, model.scorer.score(batch, model.poll), positions)
             for model, positions in zip(self._models, self._positions, strict=True)
         ]
         return Rows(outcomes, self._weights(batch))
@@ -204,11 +207,15 @@ class _Reader:
     def _outcomes(
         self, actual: Floats, predictions: Predictions, positions: np.ndarray
     ) -> Outcomes:
-        if predictions.classes is None:
+        if not self.labels.classes:
             return Outcomes(actual, predictions.values)
         values = np.zeros((len(actual), len(self.labels.classes)))
         values[:, positions] = predictions.values
-        return Outcomes(actual, values, positions[predictions.classes])
+        if predictions.classes is not None:
+            return Outcomes(actual, values, positions[predictions.classes])
+        chosen = np.zeros(values.shape, np.bool_)
+        chosen[:, positions] = predictions.chosen
+        return Outcomes(actual, values, chosen)
 
     def _weights(self, batch: pa.RecordBatch) -> Floats:
         if self._weight is None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,11 +14,13 @@ from dbautoml.analysis.frame import Frame
 from dbautoml.analysis.results import Dependence, Importance
 from dbautoml.analysis.shapley import Explainer, Explanations
 from dbautoml.analysis.snapshot import EXAMPLES_FILE, Kept
+from dbautoml.analysis.words import telling_words
 from dbautoml.errors import InvalidArgument, SetupError, UnknownColumn, nearest
 from dbautoml.scoring.scorer import Scorer
 from dbautoml.workflows.serving import Rows, Served
 
 _Made = TypeVar("_Made")
+_OF_MANY_CLASSES = ("multiclass", "multilabel")
 
 
 def read_kept(model: Served, file: str) -> Kept:
@@ -76,10 +79,20 @@ def explanations(model: Served, rows: Rows, label: str | None) -> list[str]:
             "prediction": explained.predictions[at],
             "contributions": {manifest.columns[each].name: parts[each] for each in order} | unused,
         }
-        if manifest.task == "multiclass":
+        if manifest.task in _OF_MANY_CLASSES:
             answer["class"] = manifest.classes[explained.outputs[at]]
+        if words := _words(model, explained, at):
+            answer["words"] = words
         texts.append(json.dumps(answer, ensure_ascii=False))
     return texts
+
+
+def _words(model: Served, explained: Explanations, row: int) -> dict[str, list[dict[str, object]]]:
+    return {
+        column.name: list(map(asdict, telling_words(model.scorer, explained, row, at, model.poll)))
+        for at, column in enumerate(model.manifest.columns)
+        if column.kind == "text"
+    }
 
 
 def reasons(model: Served, rows: Rows, count: int) -> list[str]:
@@ -110,7 +123,10 @@ def dependence(model: Served, feature: str, label: str | None) -> list[Dependenc
     """For a multiclass model, a curve for each class unless one is named."""
     background, classes = background_of(model), model.manifest.classes
     column = _find_feature(model, background, feature)
-    outputs = range(len(classes)) if model.manifest.task == "multiclass" else [-1]
+    if model.manifest.columns[column].kind == "text":
+        hint = "automl_explain shows the words that mattered in a row."
+        raise InvalidArgument(f'"{feature}" is free text, which has no range to run through', hint)
+    outputs = range(len(classes)) if model.manifest.task in _OF_MANY_CLASSES else [-1]
     if label is not None:
         outputs = [model.class_index(label)]
     curve = effects.dependence(model.scorer, background, column)

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from dbautoml.errors import DataError
 from dbautoml.options import FitOptions
 from dbautoml.records import Finding, Progress
 from dbautoml.session import Scan, Session, Source, SourceColumn
 from dbautoml.training.limits import row_cap
 from dbautoml.training.request import FitRequest
+from dbautoml.workflows.thinning import Thinner
 
 # The most of the budget that counting may take, and the point at which reading stops.
 _COUNTING, _READING = 0.15, 0.45
@@ -37,11 +36,10 @@ def read_for_training(
     counted = time.monotonic() < count_by
     cap = row_cap(len(columns), seconds, options.memory)
     scan = Scan(columns, labels=target, share=min(1, cap / max(total, 1)), seed=options.seed)
-    batches, complete = _read(session, source, scan, seconds, most=2 * cap)
-    if not batches:
-        raise DataError(f'"{source.name}" has no rows')
-    table = pa.Table.from_batches(batches)
-    whole = complete and scan.share == 1
+    thinner = Thinner(options, seconds)
+    complete = _read(session, source, scan, seconds, 2 * cap, thinner)
+    table, has_all = thinner.finish()
+    whole = complete and has_all and scan.share == 1
     request = FitRequest(
         table=table.remove_column(len(columns)),
         target=target.name,
@@ -65,25 +63,26 @@ def _columns_to_read(
 
 
 def _read(
-    session: Session, source: Source, scan: Scan, seconds: float, most: int
-) -> tuple[list[pa.RecordBatch], bool]:
-    """The batches, and whether the scan reached its end."""
-    batches: list[pa.RecordBatch] = []
+    session: Session, source: Source, scan: Scan, seconds: float, most: int, thinner: Thinner
+) -> bool:
+    """Hands the batches over, and says whether the scan reached its end."""
     rows, reported = 0, time.monotonic()
     stop = max(session.started + _READING * seconds, reported + _LEAST_READING_SECONDS)
     with closing(session.batches(source, scan)) as stream:
         for batch in stream:
-            batches.append(batch)
+            thinner.add(batch)
             rows += len(batch)
             now = time.monotonic()
             if now > stop or rows > most:
-                return batches, next(stream, None) is None
+                return next(stream, None) is None
             if now - reported > _SECONDS_BETWEEN_REPORTS:
                 session.report(
                     Progress("read", f"{rows:,} rows", (now - session.started) / seconds)
                 )
                 reported = now
-    return batches, True
+    if not rows:
+        raise DataError(f'"{source.name}" has no rows')
+    return True
 
 
 def _saving_seconds(seconds: float) -> float:

@@ -5,10 +5,12 @@ A Postgres backend imports this for its first prediction, so it stays clear of A
 
 import threading
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from dbautoml.declare import Coded
 from dbautoml.errors import InvalidArgument, nearest
 from dbautoml.scoring.cache import ScorerCache
 from dbautoml.scoring.model import Floats
@@ -58,16 +60,30 @@ class Served:
         latest = _LATEST.get(thread)
         if latest and latest[0] == self.ticket and _same(rows, latest[1]):
             return latest[2]
-        is_one = isinstance(rows, dict)
-        predictions = self.scorer.score_row(rows) if is_one else self.scorer.score(rows)
+        if isinstance(rows, dict):
+            predictions = self.scorer.score_row(rows)
+        else:
+            predictions = self.scorer.score(rows, self.poll)
         if len(_LATEST) > _MOST_THREADS:
             _LATEST.clear()
         _LATEST[thread] = (self.ticket, rows, predictions)
         return predictions
 
+    def labels(self, predictions: Predictions) -> Coded:
+        """A classifier's predictions. A set of labels is a tuple, in the order of the classes."""
+        classes, chosen = self.manifest.classes, predictions.chosen
+        if chosen is None:
+            assert predictions.classes is not None
+            return Coded(predictions.classes, classes)
+        sets: dict[bytes, int] = {}
+        codes = np.array([sets.setdefault(row.tobytes(), len(sets)) for row in chosen], np.int32)
+        return Coded(codes, [tuple(compress(classes, flags)) for flags in sets])
+
     def probability(self, predictions: Predictions) -> Floats:
-        """Of the positive class, or else of the predicted one."""
+        """Of the positive class, or else of the predicted class or set."""
         values = predictions.values
+        if predictions.chosen is not None:
+            return np.asarray(np.where(predictions.chosen, values, 1 - values).prod(axis=1))
         if self.manifest.task == "binary":
             return values[:, 1]
         return values[np.arange(len(values)), predictions.classes]
@@ -93,5 +109,6 @@ class Served:
         if label is not None:
             raise InvalidArgument(f'No such class: "{label}"', nearest(label, classes) or listed)
         if self.manifest.task != "binary":
-            raise InvalidArgument("A multiclass model needs the class to be named", listed)
+            message = f"A {self.manifest.task} model needs the class to be named"
+            raise InvalidArgument(message, listed)
         return len(classes) - 1

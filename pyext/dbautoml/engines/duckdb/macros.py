@@ -86,6 +86,8 @@ def _row_body(function: SqlFunction, link: int) -> str:
     example = "from_json('null', automl_type(model))"
     return f"""CASE WHEN automl_type(model) = '"DOUBLE"'
         THEN cast_to_type({udf_name(function, "_number")}({arguments}), {example})
+        WHEN ends_with(automl_type(model), '[]"')
+        THEN from_json({udf_name(function)}({arguments}), automl_type(model))
         ELSE cast_to_type({udf_name(function)}({arguments}), {example}) END"""
 
 

@@ -1,5 +1,6 @@
 """The Arrow UDFs behind the functions that take a row."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -83,7 +84,9 @@ def run_on_batch(
         served = _serve(link, pinned(link, query, model))
         column = function.implementation(served, part, *function.arguments(values))
         if isinstance(column, Coded):
-            return _to_arrow(column.values, pa.string()).take(column.codes).cast(result)
+            # The macro makes a list of a set's JSON.
+            values = [json.dumps(v) if isinstance(v, tuple) else v for v in column.values]
+            return _to_arrow(values, pa.string()).take(column.codes).cast(result)
         return _to_arrow(column, result)
 
     if all(argument[1:].equals(argument[:-1]) for argument in arguments):

@@ -39,6 +39,9 @@ def source_columns(described: Iterable[tuple[str, object]]) -> tuple[SourceColum
 def prediction_type(manifest: Manifest) -> str:
     if manifest.task == "regression":
         return "DOUBLE"
+    if manifest.task == "multilabel":
+        item = manifest.target_type.upper().removesuffix("[]")
+        return f"{item if family(item) in ('integer', 'boolean') else 'VARCHAR'}[]"
     # The patterns match whole types only, so nothing else in a manifest reaches a statement.
     if family(manifest.target_type) != "other":
         return manifest.target_type

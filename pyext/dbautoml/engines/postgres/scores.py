@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dbautoml.engines.postgres import spi, views
+from dbautoml.engines.postgres.arrays import array_text
 from dbautoml.engines.postgres.reading import Pace, cursor
 from dbautoml.engines.postgres.scored_table import added_columns, empty
 from dbautoml.engines.postgres.wire import RowFormat
@@ -31,12 +32,14 @@ def write(
         batch = row_format.read(rows, np.frombuffer(lengths, ">i4").astype(np.int64))
         predictions = model.scorer.score(batch)
         pace.done(len(rows))
-        if predictions.classes is None:
+        if not model.manifest.classes:
             return [_array_literal(predictions.values[:, 0]), "{}"]
-        return [
-            _array_literal(predictions.classes + 1),
-            _array_literal(model.probability(predictions)),
-        ]
+        probabilities = _array_literal(model.probability(predictions))
+        if predictions.classes is not None:
+            return [_array_literal(predictions.classes + 1), probabilities]
+        sets = model.labels(predictions)
+        spelled = list(map(array_text, sets.values))
+        return [array_text(spelled[sets.codes[at]] for at in range(len(batch))), probabilities]
 
     # The cursor comes first: its snapshot still holds any rows that `empty` deletes.
     with cursor(f"SELECT * FROM {source.sql}") as name:
@@ -59,6 +62,8 @@ def _values(model: Served, version: ServedVersion, outputs: Outputs) -> list[str
 
     if model.manifest.task == "regression":
         values = [own(1, "float8")]
+    elif model.manifest.task == "multilabel":
+        values = [f"({own(1, 'text')})::{version.prediction_type}", own(2, "float8")]
     else:
         labels = ", ".join(map(literal, model.manifest.classes))
         values = [

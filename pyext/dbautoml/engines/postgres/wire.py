@@ -54,6 +54,7 @@ _NUMERIC = _Format(
 _CAST_TEXT = _Format("{0}::text", pa.string())
 # As a single row's JSON spells it. A cast would follow DateStyle, and add /32 to an address.
 _JSON_TEXT = _Format("automl.row_json({0})::json #>> '{{}}'::text[]", pa.string())
+_JSON = _Format("pg_catalog.to_json({0})::text", pa.string())
 _ENCODING = (
     "SELECT pg_catalog.pg_client_encoding() = 'UTF8' AND pg_catalog.getdatabaseencoding() = 'UTF8'"
 )
@@ -66,6 +67,8 @@ def _format(column: SourceColumn) -> _Format:
 
 
 def _label_format(column: SourceColumn) -> _Format:
+    if column.family == "other":
+        return _JSON
     return _JSON_TEXT if column.family in ("date", "timestamp", "timestamptz") else _CAST_TEXT
 
 
@@ -73,7 +76,10 @@ class RowFormat:
     """How to send a scan's values, and how to read them."""
 
     def __init__(self, scan: Scan) -> None:
-        self._fields = [(column.name, column.name, _format(column)) for column in scan.columns]
+        self._fields = [
+            (c.name, c.name, _JSON if c == scan.labels and c.family == "other" else _format(c))
+            for c in scan.columns
+        ]
         if scan.labels:
             self._fields.append(("automl_label", scan.labels.name, _label_format(scan.labels)))
 
@@ -81,6 +87,10 @@ class RowFormat:
     def sql(self) -> str:
         # Text is sent in the client's encoding. Converting it costs as much as all the rest.
         ((is_utf8,),) = caller.query(_ENCODING)
+        return self.sql_for(is_utf8)
+
+    def sql_for(self, is_utf8: bool) -> str:
+        """A view's text must suit every client, and so cannot count on UTF-8."""
         values = []
         for _, column, field in self._fields:
             value = field.sql.format(identifier(column))

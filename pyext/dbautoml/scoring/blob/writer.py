@@ -39,7 +39,8 @@ def write(model: m.Model) -> bytes:
     outputs = writer.outputs()
     graph = writer.graph
     opsets = OPSETS | ({subgraph.DOMAIN: 1} if graph.functions else {})
-    opsets |= {MICROSOFT: 1 for reader in model.readers if isinstance(reader, m.Ngrams)}
+    if any(isinstance(reader, m.Ngrams) for reader in model.readers):
+        opsets[MICROSOFT] = 1
     proto = helper.make_model(
         helper.make_graph([], "dbautoml", writer.inputs(), outputs),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],

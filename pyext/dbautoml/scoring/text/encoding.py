@@ -1,6 +1,6 @@
 """Runs an encoder in onnxruntime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from dbautoml.scoring.model import Encoded, Encoder, Floats, Singles
 from dbautoml.scoring.text.extras import require
 
 Tokens = Sequence[int]
+# Raises if the work is no longer wanted.
+Poll = Callable[[], None]
 
 # Enough for the products to run at full speed, and few enough to stay in cache.
 _TOKENS_AT_ONCE = 768
@@ -53,9 +55,11 @@ class Embedder:
         self._session = open_session(encoder_graph(encoder, pooled))
         self._size = len(pooled) * encoder.words.shape[1]
 
-    def __call__(self, rows: Sequence[Tokens]) -> Singles:
+    def __call__(self, rows: Sequence[Tokens], poll: Poll | None = None) -> Singles:
         vectors = np.empty((len(rows), self._size), np.float32)
         for batch in _of_one_length(rows):
+            if poll:
+                poll()
             words = self._words[[rows[at] for at in batch]]
             vectors[batch] = self._session.run(None, {"words": words})[0]
         return vectors
@@ -80,13 +84,13 @@ class EncodedReader:
         self._known: dict[str, Floats] = {}
         self._known_bytes = 0
 
-    def __call__(self, *columns: Sequence[str]) -> Floats:
+    def __call__(self, texts: Sequence[str], poll: Poll | None) -> Floats:
         if self._known_bytes > _REMEMBERED_BYTES:
             self._known, self._known_bytes = {}, 0
         known, reader = self._known, self._reader
-        texts = list(map(joined, zip(*columns, strict=True)))
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        for text, vector in zip(new, self._embed(list(map(self._tokenize, new))), strict=True):
+        new = [text for text in texts if text not in known]
+        vectors = self._embed(list(map(self._tokenize, new)), poll)
+        for text, vector in zip(new, vectors, strict=True):
             # BLAS would round one row differently from many, and start threads.
             known[text] = np.einsum("i,ij->j", vector, reader.weights) + reader.bias
             self._known_bytes += 4 * len(text) + reader.bias.nbytes + _BYTES_PER_ENTRY

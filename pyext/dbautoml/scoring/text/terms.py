@@ -60,3 +60,7 @@ def pieces(token: str) -> list[str]:
 
 def is_phrase(term: str) -> bool:
     return term[0] == term[-1] == " "
+
+
+def is_word(term: str) -> bool:
+    return is_phrase(term) and " " not in term[1:-1]

@@ -15,7 +15,12 @@ from dbautoml.training.search.space import Choice, Params, Range
 
 _ROUNDS_PER_STEP = 10
 _MOST_ROUNDS = 5000
-_LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+_LOSSES = {
+    "binary": "Logloss",
+    "multiclass": "MultiClass",
+    "multilabel": "MultiLogloss",
+    "regression": "RMSE",
+}
 
 
 class _Stopper:

@@ -1,6 +1,7 @@
 """Gradient-boosted trees, grown leaf by leaf."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import lightgbm
@@ -10,7 +11,7 @@ from dbautoml.scoring.model import Body, Floats, Layer, Network, Trees
 from dbautoml.training.data.inputs import INPUTS, Scaling
 from dbautoml.training.data.lesson import Binned, Lesson
 from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapshot
-from dbautoml.training.losses import to_logits
+from dbautoml.training.losses import constant_scores, logistic, to_logits
 from dbautoml.training.search.space import Choice, Params, Range
 
 _ROUNDS_PER_STEP = 10
@@ -21,8 +22,11 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     binned, start = lesson.binned(params["fine_bins"]), _Start(lesson, params["linear_start"])
     settings = _settings(lesson, params)
     weight = lesson.train.weight if lesson.train.weighted else None
+    # LightGBM has no objective for sets of labels, so it is given their gradients.
+    is_sets = lesson.train.is_multilabel
+    labels, objective = (None, _label_gradients(lesson)) if is_sets else (lesson.train.values, None)
     train = lightgbm.Dataset(
-        binned.train, lesson.train.values, weight=weight, init_score=start.train, params=settings
+        binned.train, labels, weight=weight, init_score=start.train, params=settings
     )
     booster = lightgbm.Booster(settings, train)
     held = train.create_valid(binned.held, np.zeros(len(binned.held)), init_score=start.held)
@@ -32,13 +36,14 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
 
     def keep(predictions: Floats, _: lightgbm.Dataset) -> tuple[str, float, bool]:
         columns = predictions.reshape(len(binned.held), -1)
-        outputs.append(to_logits(columns, 1e-15) if lesson.classifies else columns.copy())
+        is_raw = is_sets or not lesson.classifies
+        outputs.append(columns.copy() if is_raw else to_logits(columns, 1e-15))
         return "kept", 0.0, False
 
     patience = Patience(lesson, steps=3)
     for _ in range(_MOST_STEPS):
         for _ in range(_ROUNDS_PER_STEP):
-            booster.update()
+            booster.update(fobj=objective)
         booster.eval_valid(keep)
         rounds.append(booster.current_iteration())  # a round that finds no split adds no tree
         if patience.should_stop(lesson.loss(outputs[-1])):
@@ -55,16 +60,26 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     return Fitted(patience.curve, at)
 
 
+def _label_gradients(lesson: Lesson) -> Callable[[Floats, lightgbm.Dataset], tuple[Floats, Floats]]:
+    wanted, weight = lesson.train.values, lesson.train.weight[:, None]
+
+    def gradients(raw: Floats, _: lightgbm.Dataset) -> tuple[Floats, Floats]:
+        given = logistic(raw.reshape(wanted.shape), each=True)
+        return np.squeeze((given - wanted) * weight), np.squeeze(given * (1 - given) * weight)
+
+    return gradients
+
+
 class _Start:
     """What boosting starts from: a constant, or a line, which trees alone cannot extend."""
 
     def __init__(self, lesson: Lesson, linear: bool) -> None:
         mean = lesson.train.mean()
-        self.offset = to_logits(mean) if lesson.classifies else mean
+        self.offset = constant_scores(lesson.train)
         self.bodies: list[Body] = []
         self.train = np.tile(self.offset, (len(lesson.train), 1))
         self.held = np.tile(self.offset, (len(lesson.held_rows), 1))
-        numbers = lesson.only([s for s in lesson.signals if s.role in ("number", "stack")])
+        numbers = lesson.only([s for s in lesson.signals if s.role in ("number", "stack", "text")])
         if linear and not lesson.classifies and numbers.signals:
             design = numbers.design(Scaling("standard"))
             inputs = design.train.astype(np.float64)
@@ -81,7 +96,7 @@ def _settings(lesson: Lesson, params: Params) -> dict[str, Any]:
     objective = "l1" if lesson.train.metric.name == "mae" else lesson.train.task
     rows = len(lesson.train)
     return {
-        "objective": objective,
+        "objective": "none" if lesson.train.is_multilabel else objective,
         "num_class": lesson.width,
         "learning_rate": min(params["rate"] / lesson.effort, 0.35),
         "num_leaves": params["leaves"],

@@ -1,37 +1,52 @@
 """Ridge or logistic regression. With ramps it is an additive model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dbautoml.scoring.model import Floats, Layer, Network
+from dbautoml.text.linear import fit_line
 from dbautoml.training.data.inputs import INPUTS, SCALINGS, Scaling
-from dbautoml.training.data.lesson import Lesson
+from dbautoml.training.data.lesson import Lesson, Matrix, labelled
 from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapshot
 from dbautoml.training.search.space import Choice, Params, Range
 
 # The steps of training: each relaxes the penalty.
 _PENALTIES = (300.0, 60.0, 15.0, 4.0, 1.0, 0.2, 0.03, 0.003)
 _UNSEEN_CLASS = -12.0
+_LABEL_STEPS = 12
 
 
 def fit(lesson: Lesson, params: Params) -> Fitted:
     design = lesson.design(Scaling(params["scaling"], params["ramps"], levels=50))
-    train, patience = lesson.train, Patience(lesson, steps=1)
-    inputs = design.train if lesson.classifies else design.train.astype(np.float64)
-    model = LogisticRegression(warm_start=True, max_iter=30) if lesson.classifies else Ridge()
+    patience, path = Patience(lesson, steps=1), _label_path if lesson.train.is_multilabel else _path
     layers: list[Layer] = []
     outputs: list[Floats] = []
-    for penalty in _PENALTIES:
-        model.set_params(**{"C": 1 / penalty} if lesson.classifies else {"alpha": penalty})
-        model.fit(inputs, train.values, train.weight)
-        layers.append(_layer(model, lesson))
-        outputs.append(design.held @ layers[-1].weights + layers[-1].bias)
+    for layer in path(design.train, lesson):
+        layers.append(layer)
+        outputs.append(design.held @ layer.weights + layer.bias)
         if patience.should_stop(lesson.loss(outputs[-1])):
             break
     return Fitted(
         patience.curve,
         lambda step: Snapshot(outputs[step], lambda: [Network(design.recipe, (layers[step],))]),
     )
+
+
+def _path(inputs: Matrix, lesson: Lesson) -> Iterator[Layer]:
+    exact = inputs if lesson.classifies else inputs.astype(np.float64)
+    model = LogisticRegression(warm_start=True, max_iter=30) if lesson.classifies else Ridge()
+    for penalty in _PENALTIES:
+        model.set_params(**{"C": 1 / penalty} if lesson.classifies else {"alpha": penalty})
+        yield _layer(model.fit(exact, lesson.train.values, lesson.train.weight), lesson)
+
+
+def _label_path(inputs: Matrix, lesson: Lesson) -> Iterator[Layer]:
+    labels, line = labelled(lesson.train), None
+    for penalty in _PENALTIES:
+        line = fit_line(inputs, labels, np.array(1 / penalty, np.float32), _LABEL_STEPS, line)
+        yield Layer(line.weights.astype(np.float64), line.bias.astype(np.float64))
 
 
 def _layer(model: LogisticRegression | Ridge, lesson: Lesson) -> Layer:

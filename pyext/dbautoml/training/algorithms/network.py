@@ -14,7 +14,7 @@ from dbautoml.training.data.dataset import Signal
 from dbautoml.training.data.inputs import INPUTS, SCALINGS, Scaling
 from dbautoml.training.data.lesson import Lesson, Matrix
 from dbautoml.training.learner import Algorithm, Fitted, Patience, Shape, Snapshot
-from dbautoml.training.losses import logistic, to_logits
+from dbautoml.training.losses import constant_scores, logistic
 from dbautoml.training.search.space import Choice, Params, Range
 
 _WARM_UP = 50
@@ -68,8 +68,7 @@ def fit(lesson: Lesson, params: Params) -> Fitted:
     sizes = [size, *[params["width"]] * params["depth"], lesson.width]
     generator = np.random.default_rng(lesson.seed)
     network = Perceptron(sizes, int(categories.starts[-1]), params["dropout"], generator)
-    mean = lesson.train.mean()
-    network.weights.biases[-1][:] = to_logits(mean, 1e-3) if lesson.classifies else mean
+    network.weights.biases[-1][:] = constant_scores(lesson.train, 1e-3)
 
     checkpoints: list[tuple[Weights, Matrix]] = []
     patience = Patience(lesson, steps=4)
@@ -121,7 +120,8 @@ class _Training:
     def _update(self, numbers: Matrix, codes: NDArray[np.intp], rate: float) -> None:
         rows, lesson = next(self._batches), self._lesson
         output = self._network.forward(numbers[rows], codes[rows])
-        error = (logistic(output) if lesson.classifies else output) - self._wanted[rows]
+        given = logistic(output, lesson.train.is_multilabel) if lesson.classifies else output
+        error = given - self._wanted[rows]
         if lesson.train.metric.name == "mae":
             error = np.clip(error * 10, -1, 1)
         self._network.backward(error * self._weight[rows], codes[rows])

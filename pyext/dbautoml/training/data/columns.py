@@ -18,6 +18,12 @@ from dbautoml.scoring.spelling import DAY_FIRST, MONTH_FIRST, PLAIN_DATES, TIMES
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid))$|(Id|ID|Key)$")
 _ROWS_TO_JUDGE = 20
 _GLANCE = 200
+_GLANCED_CHARACTERS = 500
+# What lies between spaces and has a letter; or a few letters of a script that has no spaces.
+_WORD = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}"
+    r"|\pL[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]*"
+)
 # A text column of numbers may hold a few words, such as 'unknown', which then mean NULL.
 _MOST_MISSING_WORDS = 5
 
@@ -177,15 +183,25 @@ def _text_date(raw: RawColumn) -> Verdict | None:
     return verdict
 
 
+def is_free_text(values: pa.Array) -> bool:
+    """Whether strings are phrases too varied to be categories. Longer ones need vary less."""
+    distinct = pc.unique(values).drop_null()
+    glance = pc.utf8_slice_codeunits(distinct[:_GLANCE], 0, _GLANCED_CHARACTERS)
+    words = pc.mean(pc.count_substring_regex(glance, _WORD)).as_py() or 0
+    filled = len(values) - values.null_count - pc.equal(values, "").true_count
+    return words >= 2.5 and len(distinct) > min(filled / 2, 25 if words >= 6 else 200)
+
+
+def _free_text(raw: RawColumn) -> Verdict | None:
+    return raw.used_as(Column(raw.name, "text")) if is_free_text(raw.array) else None
+
+
 def _unique_text(raw: RawColumn) -> Verdict | None:
     """Text that hardly ever repeats, so that no value says anything about another row."""
     filled = len(raw.array) - int(is_blank(raw.array).sum())
     # Where it is often missing, whether it is filled in still says something.
     if len(raw.words) < 0.95 * filled or filled < 0.9 * len(raw.array):
         return None
-    spaces = pc.mean(pc.count_substring(raw.words[:_GLANCE], " ")).as_py()
-    if spaces >= 3:
-        return raw.left_out("text", "is free text")
     return raw.left_out("identifier", "has a different value in nearly every row")
 
 
@@ -196,10 +212,12 @@ _GUESSES: tuple[_Converter, ...] = (
     _native_number,
     _guessed_text_number,
     _text_date,
+    _free_text,
     _unique_text,
 )
 _ASKED: dict[ColumnKind, tuple[_Converter, ...]] = {
     "number": (_native_number, _text_number),
     "date": (_native_date, _text_date),
     "category": (),
+    "text": (),
 }

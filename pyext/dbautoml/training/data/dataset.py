@@ -1,6 +1,6 @@
 """The one copy of the data that all trials read: features, their bins, and the folds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -13,10 +13,11 @@ from dbautoml.manifest import Column
 from dbautoml.scoring.model import Feature, Floats
 from dbautoml.training.data.bins import Bins, to_bins
 from dbautoml.training.data.encodings import TargetEncoding, responses
+from dbautoml.training.data.readers import FittedReader
 from dbautoml.training.data.splits import Fold, Splits
 from dbautoml.training.data.target import Target
 
-Role = Literal["number", "code", "flag", "count", "target", "stack"]
+Role = Literal["number", "code", "flag", "count", "target", "stack", "text", "word"]
 
 _TREND_COLUMNS = 50
 _LARGEST = 1e100
@@ -84,12 +85,19 @@ class Dataset:
     probe: pa.Table
     features: tuple[Feature, ...] = ()
     signals: tuple[Signal, ...] = ()
+    # Each text column's values, for the training rows and then the probe rows.
+    texts: Mapping[int, pa.Array] = field(default_factory=dict, repr=False)
+    readers: tuple[FittedReader, ...] = ()
     # Each fold's scores for the columns, by ranker, so that trials need not work them out again.
     rankings: dict[tuple[Fold, str], Floats] = field(default_factory=dict, repr=False)
     _encoded: dict[tuple[Fold, int], Encoded] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def is_only_text(self) -> bool:
+        return len(self.texts) == len(self.columns) > 0
 
     def encoded(self, fold: Fold, signals: Sequence[Signal]) -> dict[int, Encoded]:
         """The target encodings among the signals, by feature, from the fold's training rows."""

@@ -55,6 +55,10 @@ def responses(target: Target, weight: Floats, trend: Floats) -> Floats:
     if target.task == "multiclass":
         commonest = np.argsort(-np.bincount(target.labels), kind="stable")[:_MOST_CLASSES]
         rows = (target.labels == commonest[:, None]).astype(np.float64)
+    elif target.is_multilabel:
+        rows = target.values.T[
+            np.argsort(-target.values.sum(axis=0), kind="stable")[:_MOST_CLASSES]
+        ]
     elif target.task == "binary":
         rows = target.values[None, :]
     else:

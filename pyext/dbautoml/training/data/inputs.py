@@ -27,8 +27,8 @@ def choose_signals(signals: Sequence[Signal], view: View, inputs: str) -> list[S
 
 
 def _is_given(signal: Signal, view: View, inputs: str) -> bool:
-    if signal.role == "stack":
-        return True
+    if signal.role in ("stack", "text", "word"):
+        return signal.role != "word" or view == "bins"
     if signal.constructed:
         return inputs == "rich"
     many_levels = signal.levels > MOST_FLAGS + 1
@@ -80,7 +80,7 @@ def _entries(signal: Signal, scaling: Scaling, ramps: int) -> Iterator[_Entry]:
     scaled = (signal.tamed or signal) if scaling.kind == "log" else signal
     summary = scaled.summary
     low, median, high = summary.quantiles[[5, 16, 27]]
-    if scaling.kind == "standard" or signal.role == "stack":
+    if scaling.kind == "standard" or signal.role in ("stack", "text"):
         yield _Entry(scaled.feature, summary.mean, 1 / summary.deviation, scaling.limit)
     else:
         spread = max((high - low) / 2, summary.deviation / 3) if high > low else summary.deviation

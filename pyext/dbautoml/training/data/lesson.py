@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dbautoml.scoring.features import dense_matrix
 from dbautoml.scoring.model import Dense, Floats, Indices
+from dbautoml.text.linear import Labelled
 from dbautoml.training.data.bins import COARSE_EDGES, merge_bins
 from dbautoml.training.data.dataset import PROBE_ROWS, Dataset, Encoded, Signal
 from dbautoml.training.data.inputs import Scaling, dense_inputs
@@ -150,6 +151,10 @@ class Lesson:
 
     def _as_seen(self, signal: Signal) -> Signal | Encoded:
         return self._encoded.get(signal.feature, signal)
+
+
+def labelled(target: Target) -> Labelled:
+    return Labelled(target.task, target.matrix().astype(np.float32), target.weight.astype("f"))
 
 
 def _step(signal: Signal, fine: bool) -> int:

@@ -12,6 +12,7 @@ from dbautoml.manifest import Column
 from dbautoml.options import FitOptions
 from dbautoml.scoring.columns import ReadColumn, as_text, plain, read_column
 from dbautoml.scoring.model import Floats
+from dbautoml.text.planning import needs_holdout
 from dbautoml.training.data.columns import RawColumn, Verdict, judge
 from dbautoml.training.data.dataset import PROBE_ROWS, Dataset
 from dbautoml.training.data.signals import SignalMaker
@@ -21,6 +22,7 @@ from dbautoml.training.limits import worker_count
 from dbautoml.training.request import FitRequest
 
 _FEWEST_FOR_HOLDOUT = 8_000
+_HELD_FOR_ENCODERS = 600
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def read_table(request: FitRequest) -> Reading:
     absent = [name for name in options.exclude if name not in table.column_names]
     verdicts += [Verdict(name, "other", None, _EXCLUDED) for name in absent]
     columns = tuple(verdict.column for verdict in verdicts if verdict.column)
-    splits = _split(request, table, target, values)
+    splits = _split(request, table, target, columns, values)
     return Reading(rows, table, target, tuple(verdicts), columns, tuple(values), splits)
 
 
@@ -59,7 +61,9 @@ def make_dataset(reading: Reading) -> Dataset:
         _concatenate(values, read_column(probe[column.name], column))
         for column, values in zip(reading.columns, reading.values, strict=True)
     ]
-    maker = SignalMaker(Dataset(reading.columns, reading.target, reading.splits, probe), with_probe)
+    texts = {at: with_probe[at] for at, each in enumerate(reading.columns) if each.kind == "text"}
+    dataset = Dataset(reading.columns, reading.target, reading.splits, probe, texts=texts)
+    maker = SignalMaker(dataset, with_probe)
     maker.add_columns()
     return maker.finish()
 
@@ -87,7 +91,11 @@ def _is_constant(values: ReadColumn) -> bool:
 
 
 def _split(
-    request: FitRequest, table: pa.Table, target: Target, values: Sequence[ReadColumn]
+    request: FitRequest,
+    table: pa.Table,
+    target: Target,
+    columns: Sequence[Column],
+    values: Sequence[ReadColumn],
 ) -> Splits:
     options = request.options
     if options.group is None:
@@ -97,6 +105,9 @@ def _split(
     times = None if options.time is None else _read_times(table, options.time)
     core_seconds = (request.deadline - request.started) * worker_count(options.threads)
     count, holdout = _choose_folds(target, len(values), core_seconds)
+    texts = [read for column, read in zip(columns, values, strict=True) if column.kind == "text"]
+    if texts and needs_holdout(texts, options, core_seconds):
+        count, holdout = int(np.clip(len(target) // _HELD_FOR_ENCODERS, 5, 10)), True
     if options.folds is not None:
         count, holdout = (count, True) if options.folds == 1 else (options.folds, False)
     holdout = holdout or times is not None or "bagging" in options.skip
@@ -145,7 +156,7 @@ def _make_probe(reading: Reading) -> pa.Table:
         null = generator.random(PROBE_ROWS) < chance
         null[-1] = True
         array = plain(reading.table[column.name]).take(pa.array(rows, mask=null))
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             unseen = ~null & (generator.random(PROBE_ROWS) < chance)
             array = pc.if_else(unseen, "\N{REPLACEMENT CHARACTER}unseen", as_text(array))
         arrays.append(array)

@@ -20,13 +20,16 @@ from dbautoml.scoring.model import (
     MemberOutput,
     NumberCode,
     Pair,
+    ReaderOutput,
     SignedLog,
     TextCode,
     Value,
 )
+from dbautoml.scoring.structure import reader_columns
 from dbautoml.training.data.bins import COARSE_EDGES, FINE_EDGES, find_edges, to_bins
 from dbautoml.training.data.dataset import Dataset, Role, Signal
 from dbautoml.training.data.encodings import TargetEncoding, response_count, responses
+from dbautoml.training.data.readers import FittedReader
 
 # Rarer levels than the commonest so many share the code for unseen ones.
 MOST_LEVELS = 50_000
@@ -81,6 +84,17 @@ class SignalMaker:
     def add_member_output(self, feature: MemberOutput, values: Floats) -> None:
         self._features.append(feature)
         self._offer(self._signal(len(self._features) - 1, "stack", frozenset(), values))
+
+    def add_reader(self, fitted: FittedReader) -> None:
+        """Its scores come first, one for each of the target's outputs, and then any words."""
+        number, columns = len(self._base.readers), frozenset(reader_columns(fitted.reader))
+        self._base = replace(self._base, readers=(*self._base.readers, fitted))
+        for output, values in enumerate(np.ascontiguousarray(fitted.outputs.T)):
+            self._features.append(ReaderOutput(number, output))
+            if fitted.is_shared:
+                role: Role = "text" if output < self._base.target.width else "word"
+                signal = self._signal(len(self._features) - 1, role, columns, values)
+                self._offer(replace(signal, constructed=False))
 
     def _add(self, feature: Feature) -> int:
         number = len(self._features)

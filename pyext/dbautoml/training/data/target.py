@@ -1,5 +1,6 @@
 """Reads the target: the task, the classes and the metric."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from dbautoml.manifest import Column, Task, ValueKind
 from dbautoml.metrics import DEFAULT_METRICS, METRICS, Metric, find_metric
 from dbautoml.options import FitOptions
 from dbautoml.scoring.columns import as_text, is_blank, parse_numbers, plain, read_column
+from dbautoml.scoring.label_sets import LabelSets
 from dbautoml.scoring.model import Floats
 from dbautoml.training.data.columns import RawColumn, judge
 from dbautoml.training.limits import MAX_CLASSES
@@ -35,7 +37,7 @@ class Target:
     kind: ValueKind
     sql_type: str
     classes: tuple[str, ...]
-    values: Floats  # the numbers, or the classes' positions
+    values: Floats  # the numbers, or the classes' positions; for multilabel, a 0/1 matrix
     weight: Floats  # with a mean of 1
     weighted: bool = False
 
@@ -44,11 +46,20 @@ class Target:
 
     @property
     def width(self) -> int:
-        return len(self.classes) if self.task == "multiclass" else 1
+        return len(self.classes) if self.task in ("multiclass", "multilabel") else 1
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.task == "multilabel"
 
     @cached_property
     def labels(self) -> Rows:
-        return self.values.astype(np.intp)
+        """Each row's class. Of a set it is the rarest, and one past the last for an empty set."""
+        if not self.is_multilabel:
+            return self.values.astype(np.intp)
+        by_rarity = np.argsort(self.values.sum(axis=0), kind="stable")
+        rarest = by_rarity[(self.values > 0)[:, by_rarity].argmax(axis=1)]
+        return np.where(self.values.any(axis=1), rarest, self.width)
 
     @cached_property
     def strata(self) -> Rows:
@@ -64,12 +75,14 @@ class Target:
         """What a perfect member would output, as (rows, width)."""
         if self.task == "multiclass":
             return np.asarray(self.labels[:, None] == np.arange(self.width), np.float64)
-        return self.values[:, None]
+        return self.values if self.is_multilabel else self.values[:, None]
 
     def mean(self) -> Floats:
         """The best constant output. No class's share is zero."""
         if not self.classes:
             return np.array([self._centre()])
+        if self.is_multilabel:
+            return np.asarray((self.weight @ self.values + 1e-3) / (self.weight.sum() + 2e-3))
         counts = np.bincount(self.labels, self.weight, len(self.classes)) + 1e-3
         shares: Floats = counts / counts.sum()
         return shares[-self.width :]
@@ -88,16 +101,13 @@ def read_target(request: FitRequest) -> tuple[Target, Rows]:
     array = plain(request.table[name])
     if not len(array):
         raise DataError("The source has no rows")
+    if request.target_type.endswith("]") or options.task == "multilabel":
+        return _read_label_sets(request)
     if types.is_nested(array.type) or types.is_binary(array.type):
         raise DataError(f'The target "{name}" is of type {request.target_type}', _TYPE_HINT)
     numbers = _as_numbers(name, array, options)
     present = np.isfinite(numbers) if numbers is not None else _is_filled(array)
-    weight = _read_weights(request)
-    rows = np.flatnonzero(present & (weight > 0))
-    if not len(rows):
-        cause = "has a weight of zero" if present.any() else "is NULL"
-        raise DataError(f'The target "{name}" {cause} in every row')
-
+    rows, weight = _usable_rows(request, present)
     kept = array.take(rows)
     task = _choose_task(name, kept, None if numbers is None else numbers[rows], options)
     classes: tuple[str, ...]
@@ -110,12 +120,47 @@ def read_target(request: FitRequest) -> tuple[Target, Rows]:
     kind = "float" if task == "regression" and _kind(array) == "text" else _kind(array)
     target = Target(
         name, task, _choose_metric(task, options), kind, request.target_type, classes, values,
-        weight[rows] / weight[rows].mean(), weighted=options.weight is not None,
+        weight, weighted=options.weight is not None,
     )  # fmt: skip
     return target, rows
 
 
-_TYPE_HINT = "A target holds numbers, text or booleans."
+def _usable_rows(request: FitRequest, present: NDArray[np.bool_]) -> tuple[Rows, Floats]:
+    """Those with a target and a weight, and their weights."""
+    weight = _read_weights(request)
+    rows = np.flatnonzero(present & (weight > 0))
+    if not len(rows):
+        cause = "has a weight of zero" if present.any() else "is NULL"
+        raise DataError(f'The target "{request.target}" {cause} in every row')
+    return rows, weight[rows] / weight[rows].mean()
+
+
+def _read_label_sets(request: FitRequest) -> tuple[Target, Rows]:
+    name, options = request.target, request.options
+    if options.task not in (None, "multilabel") or options.positive is not None:
+        asked = 'The option "positive"' if options.positive else f'The task "{options.task}"'
+        raise InvalidArgument(f'{asked} does not suit "{name}", which holds sets of labels')
+    sets = LabelSets.read(name, request.labels)
+    rows, weight = _usable_rows(request, sets.present)
+    sets = sets.take(rows)
+    if len(set(sets.distinct)) == 1:
+        hint = "A model needs rows with at least two different sets."
+        raise DataError(f'The target "{name}" has the same labels in every row', hint)
+    if len(labels := sets.labels) > MAX_CLASSES:
+        message = (
+            f'The target "{name}" has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}'
+        )
+        raise DataError(message, "Leave out the rare ones.")
+    are_numbers = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
+    classes = tuple(sorted(labels, key=int) if are_numbers else sorted(labels))
+    values = sets.matrix({label: at for at, label in enumerate(classes)}, len(classes))
+    metric, weighted = _choose_metric("multilabel", options), options.weight is not None
+    return Target(
+        name, "multilabel", metric, "text", request.target_type, classes, values, weight, weighted
+    ), rows
+
+
+_TYPE_HINT = "A target holds numbers, text, booleans, or lists of labels."
 
 
 def _kind(array: pa.Array) -> ValueKind:

@@ -20,6 +20,7 @@ _GRACE_SECONDS = 0.45
 _GRACE_SHARE = 0.02
 _QUICK_NODES = 30_000
 _ATTEMPTS = 4
+_SECONDS_PER_READER = 60
 
 
 class Exporter:
@@ -54,6 +55,8 @@ class Exporter:
         # A small model is never given up for a smaller one, which would be no quicker.
         if sum(member.bag.nodes for member in self.blend.members) <= _QUICK_NODES or timed:
             seconds += 20
+        # Nor is a reader, which every member may need.
+        seconds += _SECONDS_PER_READER * len(lab.dataset.readers)
         self._run = lab.pool.start(partial(export, lab.dataset, self.blend, timed), seconds)
 
     def _is_quick_enough(self, result: Export) -> bool:
