@@ -53,9 +53,9 @@ FROM own_grants
 ORDER BY name, granted_at;
 
 CREATE OR REPLACE VIEW jobs AS
-SELECT id, name, state, stage, progress, error, message, result, function,
-       CAST(arguments AS json) AS arguments, CAST(submitter AS text) AS submitted_by, submitted_at,
-       started_at, finished_at, spent_seconds, attempts, worker
+SELECT id, name, state, stage, progress, error, message, result, function, arguments,
+       CAST(submitter AS text) AS submitted_by, submitted_at, started_at, finished_at,
+       spent_seconds, attempts, worker
 FROM own_jobs
 ORDER BY id;
 

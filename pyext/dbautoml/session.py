@@ -139,11 +139,14 @@ class Background(Protocol):
 
     def save_checkpoint(self, content: bytes) -> None: ...
 
+    def start_afresh(self) -> None:
+        """Forgets what earlier attempts saved and spent."""
+
     def on_cancel(self, conclude: Callable[[], None]) -> None:
         """From now on, `Session.poll` answers a cancel by calling this, and does not raise."""
 
     def was_cancelled(self) -> bool:
-        """The last word: a cancel that comes after this is too late."""
+        """The last word: a cancel that comes later is too late. Ask inside `atomic`."""
 
 
 class Session(Catalog, Protocol):

@@ -2,7 +2,7 @@
 CREATE TABLE stored_jobs (
     id bigint PRIMARY KEY,
     function text NOT NULL,
-    arguments text NOT NULL,  -- a JSON object, by parameter
+    arguments json NOT NULL,  -- by parameter
     name text,
     -- The submitter's current_user and session_user, and the settings that decide what it reads.
     submitter @role@,

@@ -25,7 +25,9 @@ RETURN (
                 > 0
         ) AS written (code)
     ) AS named (name)
-    WHERE current_setting(name, true) IS NOT NULL
+    -- Of the dotted names, those that pg_settings has are an extension's, and the server's to set.
+    WHERE (strpos(name, '.') = 0 OR name NOT IN (SELECT s.name FROM pg_settings s))
+      AND current_setting(name, true) IS NOT NULL
 );
 
 -- Waiting is no use where the job cannot be seen to change, or a worker needs the caller's locks.

@@ -37,7 +37,9 @@ DECLARE
     job bigint;
 BEGIN
     INSERT INTO automl.own_requests (function, arguments, name, settings)
-    VALUES ($1, $2::text, coalesce($2 ->> 'name', split_part($2 ->> 'model', '@', 1)), $3)
+    VALUES (
+        $1, $2, coalesce($2 ->> 'name', split_part($2 ->> 'model', '@', 1), $2 ->> 'source'), $3
+    )
     RETURNING id INTO job;
     NOTIFY automl_jobs;
     PERFORM automl.warn_if_unattended(job);

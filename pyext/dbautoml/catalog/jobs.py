@@ -45,7 +45,7 @@ def add(session: Session, function: str, name: str, arguments: str) -> int:
         session.catalog(
             "INSERT INTO automl.stored_jobs "
             "(id, function, name, arguments, submitter, login, settings, submitted_at) "
-            f"VALUES ($1, $2, $3, $4, $5{role}, $6{role}, $7, $8)",
+            f"VALUES ($1, $2, $3, $4::json, $5{role}, $6{role}, $7, $8)",
             *(number, function, name, arguments, session.user(), login),
             *(session.job_settings(), datetime.now(UTC)),
         )

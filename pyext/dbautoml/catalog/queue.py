@@ -71,6 +71,11 @@ def add_checkpoint(catalog: Catalog, job: Job, content: bytes) -> None:
     )
 
 
+def clear_checkpoints(catalog: Catalog, job: Job) -> None:
+    if state_of(catalog, job):
+        catalog.catalog("DELETE FROM automl.stored_checkpoints WHERE job = $1", job.id)
+
+
 def end(
     catalog: Catalog,
     number: int,
@@ -97,8 +102,9 @@ def recover_lost(catalog: Catalog) -> None:
     """On Postgres, gives back to the queue the jobs of workers that have gone."""
     with catalog.atomic():
         for number, state, losses in catalog.catalog(
-            f"SELECT id, state, losses + 1 FROM automl.stored_jobs j WHERE finished_at IS NULL AND "
-            f"{_STARTED} AND NOT EXISTS (SELECT FROM automl.workers w WHERE w.worker = j.worker) "
+            f"SELECT id, state, least(losses, {MOST_LOSSES}) + 1 FROM automl.stored_jobs j "
+            f"WHERE finished_at IS NULL AND {_STARTED} "
+            "AND NOT EXISTS (SELECT FROM automl.workers w WHERE w.worker = j.worker) "
             "FOR UPDATE SKIP LOCKED"
         ):
             catalog.catalog(

@@ -42,14 +42,14 @@ class Attempt:
         self._state: State | None = "running"
         self._conclude: Callable[[], None] | None = None
         self._cancelled: bool | None = None
-        self._writes: ExitStack | None = None
-        self._holding = False
+        self._writes = ExitStack()
+        self._writer: Catalog | None = None  # once the call has begun to write
         self.interrupt: Callable[[], None] = lambda: None
 
     def run(self, open_session: Callable[[], AbstractContextManager[Session]]) -> State | None:
         """The state that it leaves the job in."""
         try:
-            with open_session() as session, self._beating(), ExitStack() as self._writes:
+            with open_session() as session, self._beating(), self._writes:
                 return self._finish(session, _call(session, self.job))
         except Exception as error:
             return self._give_up(error)
@@ -85,7 +85,7 @@ class Attempt:
         def beat() -> None:
             while not done.wait(_SECONDS_BETWEEN_BEATS):
                 self._beat()
-                if self._must_stop() and not self._holding:
+                if self._must_stop():
                     self.interrupt()
 
         thread = threading.Thread(target=beat, name=f"job {self.job.id}", daemon=True)
@@ -128,8 +128,8 @@ class Attempt:
 
     def hold(self, session: Catalog, atomic: AbstractContextManager[None]) -> None:
         """Keeps the first transaction that the call opens, until the job's end is in it too."""
-        if not self._holding and self._writes is not None:
-            self._holding, self._session = True, session
+        if self._writer is None:
+            self._writer = session
             self._writes.enter_context(atomic)
 
     def checkpoints(self) -> list[bytes]:
@@ -140,12 +140,18 @@ class Attempt:
         with self._control.atomic():
             queue.add_checkpoint(self._control, self.job, content)
 
+    def start_afresh(self) -> None:
+        with self._control.atomic():
+            queue.clear_checkpoints(self._control, self.job)
+        self.spent_seconds, self._progress = 0, replace(self._progress, fraction=0)
+
     def on_cancel(self, conclude: Callable[[], None]) -> None:
         self._conclude = conclude
 
     def was_cancelled(self) -> bool:
+        assert self._writer is not None
         if self._cancelled is None:
-            self._cancelled = queue.state_of(self._session, self.job, lock=True) == "cancelling"
+            self._cancelled = queue.state_of(self._writer, self.job, lock=True) == "cancelling"
         return self._cancelled
 
 

@@ -15,13 +15,10 @@ from dbautoml.records import FitResult
 from dbautoml.references import MAX_NAME_LENGTH, check_name
 from dbautoml.session import Session, Source, SourceColumn
 from dbautoml.training.client import Trainer, check_options
-from dbautoml.training.request import FitRequest, Journal
 from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.reading import TrainingRows, read_for_training
-
-# What a resumed fit has left at least: of its budget, and in all.
-_LEAST_SHARE, _LEAST_SECONDS = 0.2, 10
+from dbautoml.workflows.resuming import rejoin
 
 
 @dataclass(frozen=True)
@@ -90,22 +87,14 @@ def fit(session: Session, call: FitCall) -> Version:
 def train(
     session: Session, trainer: Trainer, call: FitCall, rows: TrainingRows
 ) -> tuple[NewVersion, FitResult]:
+    journal = None
+    if session.job:
+        rows, journal = rejoin(session, session.job, rows)
+        session.job.on_cancel(trainer.stop)
     evidence = gather(session, call.source, rows)
-    request, journal = rows.request, None
-    if job := session.job:
-        job.on_cancel(trainer.stop)
-        journal = Journal(job.checkpoints(), job.save_checkpoint)
-        request = _resumed(request, job.spent_seconds if journal.saved else 0)
-    result = trainer.fit(request, session.report, session.poll, journal)
+    result = trainer.fit(rows.request, session.report, session.poll, journal)
     result = replace(result, findings=rows.findings + result.findings)
     return evidence.attach(new_version(session, call, rows, result), result), result
-
-
-def _resumed(request: FitRequest, spent: float) -> FitRequest:
-    """Earlier attempts count against the budget, but leave enough of it to conclude."""
-    least = max(_LEAST_SHARE * (request.deadline - request.started), _LEAST_SECONDS)
-    spent = max(0, min(spent, request.deadline - time.monotonic() - least))
-    return replace(request, started=request.started - spent, deadline=request.deadline - spent)
 
 
 def read_rows(session: Session, call: FitCall) -> TrainingRows:

@@ -98,10 +98,15 @@ def export(session: Session, model: str) -> bytes:
 
 
 def import_blob(session: Session, name: str, blob: bytes) -> Version:
+    from dbautoml.forecasting.blob import is_forecast
     from dbautoml.scoring.validate import check_blob
 
     check_name(name)
     session.check_writable()
+    if is_forecast(blob):
+        from dbautoml.workflows import forecast
+
+        return forecast.import_blob(session, name, blob)
     manifest = check_blob(blob, python=session.python)
     features = [FeatureRecord(column.name, column.kind, True, None) for column in manifest.columns]
     score = Score(manifest.metric, None, None, None, None)

@@ -16,7 +16,7 @@ from dbautoml.catalog.versions import Version
 from dbautoml.errors import InvalidArgument, UnknownTable
 from dbautoml.lineage import Lineage
 from dbautoml.messages import Notice
-from dbautoml.metrics import find_metric
+from dbautoml.metrics import REPORTED
 from dbautoml.records import Finding, FitResult
 from dbautoml.scoring.values import match_columns
 from dbautoml.session import Session
@@ -97,7 +97,7 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
 
 def _unseen(session: Session, champion: Version, call: FitCall, request: FitRequest) -> Mask:
     """The labelled rows that the champion's fit did not read."""
-    labelled = np.asarray(request.labels.is_valid())
+    labelled: Mask = np.asarray(request.labels.is_valid())
     lineage = next(iter(details.read_records(session, champion, Lineage)), None)
     read = {c.name: c.type for c in call.source.columns if c.name in request.table.column_names}
     if lineage is None or not lineage.column_types.items() <= read.items():
@@ -173,11 +173,11 @@ def _decide(
 
 def _verdict(contests: list[Contest]) -> tuple[str, bool]:
     """By the model's own metric, which comes first, or else by a loss that these rows define."""
-    losses = [each for each in contests if not find_metric(each.metric).higher_is_better]
+    losses = [each for each in contests if not REPORTED[each.metric].higher_is_better]
     for contest in (*contests[:1], *losses):
         if contest.value is not None and contest.other_value is not None:
             gain = contest.value - contest.other_value
-            gain = gain if find_metric(contest.metric).higher_is_better else -gain
+            gain = gain if REPORTED[contest.metric].higher_is_better else -gain
             return (
                 f"{contest.metric} {contest.value:.4g} against {contest.other_value:.4g}",
                 gain >= 0,

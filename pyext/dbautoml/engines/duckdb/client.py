@@ -85,9 +85,9 @@ class DuckDBConnection:
         self.raw.interrupt()
 
     def close(self) -> None:
+        self._link.forget()
         if self._link.runner.link is self._link:
             self._link.runner.stop()
-        self._link.forget()
         self.raw.close()
 
     def __getattr__(self, name: str) -> Any:

@@ -41,6 +41,7 @@ class Link:
         self.number = next(_NUMBERS)
         self.database = database  # the attached database that holds the catalog
         self.listener = listener
+        self.path: str | None = None  # of that database's file
         self.has_catalog = False
         self.writable = False
         # IMPORT DATABASE creates views before it loads the models that they name.
@@ -64,6 +65,12 @@ class Link:
     def poll(self) -> None:
         if self.cancelled.is_set():
             raise Cancelled("The statement was interrupted")
+
+
+def siblings(link: Link) -> list[Link]:
+    """The other connections of this process to the same file."""
+    same = (each for each in list(_LINKS.values()) if link.path and each.path == link.path)
+    return [each for each in same if each is not link]
 
 
 def find_link(number: int) -> Link:

@@ -68,8 +68,8 @@ def register(
 def prepare_catalog(link: Link) -> None:
     with closing(link.cursor.cursor()) as cursor:
         session = DuckDBSession(cursor, link)
-        ((readonly, link.has_catalog),) = session.query(
-            "SELECT readonly, EXISTS (FROM duckdb_tables() t WHERE t.database_name = $1 "
+        ((readonly, link.path, link.has_catalog),) = session.query(
+            "SELECT readonly, path, EXISTS (FROM duckdb_tables() t WHERE t.database_name = $1 "
             "AND schema_name = 'automl' AND table_name = 'migrations') "
             "FROM duckdb_databases() WHERE database_name = $1",
             link.database,

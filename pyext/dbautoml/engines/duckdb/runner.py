@@ -13,7 +13,7 @@ import duckdb
 from dbautoml.catalog import queue
 from dbautoml.catalog.jobs import Job
 from dbautoml.engines.attempt import Attempt
-from dbautoml.engines.duckdb.link import Link
+from dbautoml.engines.duckdb.link import Link, siblings
 from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.messages import Message
 from dbautoml.quoting import identifier, literal
@@ -24,6 +24,7 @@ Register = Callable[[duckdb.DuckDBPyConnection], Link]
 _SHORTEST_NAP, _LONGEST_NAP = 0.02, 1.0
 _ABANDONED = "The connection that ran it was closed, or its process ended"
 _ALIVE: dict[str, "Runner"] = {}
+_EXITING = threading.Event()
 
 
 class Runner:
@@ -36,14 +37,14 @@ class Runner:
 
     def wake(self) -> None:
         if self.name not in _ALIVE:
-            _ALIVE[self.name] = self
             cursor = self.link.cursor.cursor()
+            _ALIVE[self.name] = self
             self._thread = threading.Thread(target=self._serve, args=[cursor], daemon=True)
             self._thread.start()
         self._woken.set()
 
     def stop(self) -> None:
-        """Its unfinished jobs fail, and keep their checkpoints."""
+        """Its unfinished jobs pass to another connection to the file, or else fail."""
         self._stopping.set()
         self._woken.set()
         if self._thread:
@@ -53,6 +54,7 @@ class Runner:
         control = DuckDBSession(cursor, self.link)
         try:
             self._run_jobs(control)
+            self._hand_over(control)
         except duckdb.Error as error:
             logging.getLogger("dbautoml").warning("Background jobs have stopped: %s", error)
         finally:
@@ -67,10 +69,24 @@ class Runner:
             with suppress(duckdb.TransactionException):
                 if self._run_next(control):
                     continue
-                if not self.link.forget.alive:
+                if nap == _LONGEST_NAP and not self.link.forget.alive:
                     return
             nap = _SHORTEST_NAP if self._woken.wait(nap) else min(2 * nap, _LONGEST_NAP)
             self._woken.clear()
+
+    def _hand_over(self, control: DuckDBSession) -> None:
+        unfinished = "WHERE worker = $1 AND finished_at IS NULL"
+        if _EXITING.is_set() or not control.catalog(
+            f"FROM automl.stored_jobs {unfinished}", self.name
+        ):
+            return
+        for heir in (link.runner for link in siblings(self.link) if link.runner.link is link):
+            with suppress(duckdb.ConnectionException):  # It is closed too.
+                heir.wake()
+                with control.atomic():
+                    sql = f"UPDATE automl.stored_jobs SET worker = $2 {unfinished}"
+                    control.catalog(sql, self.name, heir.name)
+                return
 
     def _run_next(self, control: DuckDBSession) -> bool:
         unfinished = control.catalog(
@@ -94,6 +110,7 @@ class Runner:
         with closing(self.link.cursor.cursor()) as cursor:
             cursor.execute(f"USE {identifier(self.link.database)}")
             link = self._register(cursor)  # The source may be a view that scores.
+            link.runner = self
             for setting, value in json.loads(job.settings).items():
                 if value:
                     cursor.execute(f"SET SESSION {identifier(setting)} = {literal(value)}")
@@ -138,5 +155,6 @@ def fail_abandoned(session: DuckDBSession) -> None:
 @atexit.register
 def _stop_all() -> None:
     """A thread that is still inside DuckDB when Python ends aborts the process."""
+    _EXITING.set()
     for runner in list(_ALIVE.values()):
         runner.stop()

@@ -1,4 +1,4 @@
-"""Installs dbautoml where PL/Python is not allowed: a schema of plain SQL, and workers for the rest.
+"""Installs dbautoml where PL/Python is not allowed: plain SQL, and workers for the rest.
 
 Each function that takes a session becomes `<name>_async`, which queues a call of it.
 """

@@ -1,0 +1,51 @@
+"""Lets a job's fit go on where an earlier attempt stopped, on that attempt's rows.
+
+A job's first checkpoint holds the hashes of its rows, and the others are the trainer's.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from dbautoml.analysis.fingerprint import Hashes, hash_rows, recover
+from dbautoml.messages import Notice
+from dbautoml.session import Background, Session
+from dbautoml.training.request import FitRequest, Journal
+from dbautoml.workflows.reading import TrainingRows
+
+# What a resumed fit has left at least: of its budget, and in all.
+_LEAST_SHARE, _LEAST_SECONDS = 0.2, 10
+
+
+def rejoin(session: Session, job: Background, rows: TrainingRows) -> tuple[TrainingRows, Journal]:
+    hashes = hash_rows(rows.request.table)
+    first, *saved = job.checkpoints() or [b""]
+    if saved:
+        if earlier := _earlier_rows(rows, hashes, np.frombuffer(first, "<u8")):
+            request = _with_less_time(earlier.request, job.spent_seconds)
+            return replace(earlier, request=request), Journal(saved, job.save_checkpoint)
+        session.report(Notice("Rows that the job had read have changed, so it started afresh."))
+    job.start_afresh()
+    job.save_checkpoint(hashes.astype("<u8").tobytes())
+    return rows, Journal([], job.save_checkpoint)
+
+
+def _earlier_rows(rows: TrainingRows, hashes: Hashes, wanted: Hashes) -> TrainingRows | None:
+    """In their old order. A live table will have gained rows, and these are left out."""
+    if np.array_equal(hashes, wanted):
+        return rows
+    request, width = rows.request, rows.request.table.num_columns
+    labelled = request.table.append_column("automl_label", request.labels)
+    found = recover(wanted, labelled.to_batches(), width).rows
+    if found is None:
+        return None
+    request = replace(request, table=found.remove_column(width), labels=found.column(width))
+    return replace(rows, request=request)
+
+
+def _with_less_time(request: FitRequest, spent: float) -> FitRequest:
+    """Earlier attempts count against the budget, but leave enough of it to conclude."""
+    least = max(_LEAST_SHARE * (request.deadline - request.started), _LEAST_SECONDS)
+    spent = max(0, min(spent, request.deadline - time.monotonic() - least))
+    return replace(request, started=request.started - spent, deadline=request.deadline - spent)
