@@ -52,7 +52,7 @@ class Jobs:
         return state if state in states else None
 
     def reach_checkpoint(self, job):
-        """The first holds the folds, and the others a trial each."""
+        """The first two hold the rows and the folds, and the others a trial each."""
         wait_until(lambda: self.checkpoints(job) > 5 or self._state_among(job, ("done", "failed")))
         assert self.get(job, "state, error") == ("running", None)
 

@@ -45,6 +45,9 @@ def test_a_cancel_keeps_the_best_model_so_far_and_a_resume_goes_on_from_it(jobs,
     )
 
     saved, spent = jobs.checkpoints(job), jobs.get(job, "spent_seconds")
+    db.run(
+        "INSERT INTO customers SELECT id + 600, 1, monthly, plan, signed_up, true FROM customers"
+    )
     assert db.value("SELECT automl_resume($1)", job) == "queued"
     until(lambda: jobs.checkpoints(job) > saved)
     db.value("SELECT automl_cancel($1)", job)

@@ -123,3 +123,111 @@ def test_a_model_follows_its_role_through_a_rename_and_to_its_members(pg, alice_
     pg.run(f"SET ROLE {bob}")
     assert 0 < pg.value(RISK) < 1
     assert pg.value("SELECT automl_create_view('mine', 'customers', 'live')") == "live"
+
+
+def test_a_grant_allows_scoring_and_explaining_and_no_more(pg, alice_and_bob):
+    alice, bob = alice_and_bob
+    expected = pg.value(RISK)
+    pg.value("SELECT automl_profile('mine', 'customers')")
+    pg.refuses("No such role", "SELECT automl_grant('mine', 'nobody; --')")
+    pg.refuses("every version", "SELECT automl_grant('mine@1', $1)", bob)
+    assert pg.value("SELECT automl_grant('mine', $1)", bob.upper()) == "mine"
+    pg.run(f"SET ROLE {bob}")
+    assert pg.rows("SELECT name, role, granted_by FROM automl.grants") == [("mine", bob, alice)]
+    assert pg.value(RISK) == expected
+    assert pg.json("SELECT automl_explain('mine', c) FROM customers c WHERE id = 7")[
+        "contributions"
+    ]
+    assert pg.value("SELECT automl_score('mine', 'customers', 'scored')") == 600
+    assert pg.rows("SELECT * FROM automl_evaluate('mine', 'scored')")
+    for statement in (
+        "SELECT automl_export('mine')",
+        "SELECT automl_to_sql('mine', 'customers')",
+        "SELECT automl_create_view('mine', 'customers', 'plain', '{\"sql\": true}')",
+        "SELECT automl_report('mine')",
+        "SELECT automl_retrain('mine')",
+        "SELECT automl_prune('mine')",
+        "SELECT automl_promote('mine@1')",
+        "SELECT automl_drop('mine')",
+        "SELECT automl_grant('mine', 'public')",
+        f"SELECT automl_revoke('mine', '{bob}')",
+    ):
+        pg.refuses(DENIED, statement)
+    for view in {*VIEWS, "lineage", "promotions"} - {"tickets"}:
+        assert pg.rows(f"SELECT * FROM automl.{view}") == []
+
+
+@pytest.mark.parametrize("public", [False, True])
+def test_a_revoke_reaches_views_warm_backends_and_old_tickets(pg, alice_and_bob, public):
+    _, bob = alice_and_bob
+    role, other = "public" if public else bob, pg.another()
+    pg.value("SELECT automl_grant('mine', $1)", role)
+    other.run(f"SET ROLE {bob}")
+    other.value("SELECT automl_create_view('mine', 'customers', 'live')")
+    assert other.value("SELECT probability FROM live WHERE id = 7") == other.value(RISK)
+    ticket = other.value("SELECT ticket FROM automl.tickets")
+    pg.refuses("live depends on", "SELECT automl_drop('mine')")
+
+    pg.value("SELECT automl_revoke('mine', $1)", role)
+    other.refuses(DENIED, RISK)
+    other.refuses(DENIED, "SELECT probability FROM live")
+    assert pg.another().value("SELECT automl.loaded($1)", ticket) is None
+    assert 0 < pg.value(RISK) < 1
+    assert pg.value("SELECT automl_drop('mine')") == "mine"
+
+
+def test_a_strangers_view_neither_blocks_a_drop_nor_reads_the_names_next_model(pg, alice_and_bob):
+    alice, bob = alice_and_bob
+    blob = pg.value("SELECT automl_export('mine')")
+    pg.value("SELECT automl_create_view('mine', 'customers', 'live')")
+    definition = pg.value("SELECT pg_get_viewdef('live')")
+    pg.run(f"DROP VIEW live; SET ROLE {bob}; CREATE VIEW copied AS {definition}")
+    pg.run("CREATE VIEW named AS SELECT automl_predict('mine', c) FROM customers c")
+    pg.run(f"SET ROLE {alice}")
+    assert pg.value("SELECT automl_drop('mine')") == "mine"
+    pg.value("SELECT automl_import('mine', $1)", blob)
+    pg.value("SELECT automl_create_view('mine', 'customers', 'live')")
+    assert pg.value("SELECT count(probability) FROM live") == 600
+    pg.run(f"SET ROLE {bob}")
+    pg.refuses(DENIED, "SELECT probability FROM copied")
+
+
+def test_only_what_the_administrator_lists_is_reached(pg, alice_and_bob):
+    alice, _ = alice_and_bob
+    queue = "SELECT automl_fit_async('customers', 'churned', '1 h', 'queued', $1)"
+    wishes = ['{"scheduler": "tcp://127.0.0.1:1"}', '{"encoder": "/srv/e5"}', '{"text": "embed"}']
+    pg.refuses(DENIED, "SELECT automl_set('encoders', '/srv/e5')")
+    pg.run("SET automl.encoders = '/srv/e5'")
+    for options in wishes:
+        pg.refuses("that this database allows", queue, options)
+        pg.refuses("that this database allows", queue.replace("_async", ""), options)
+    pg.run("RESET ROLE; SELECT automl_set('encoders', 'a/b, /srv/e5')")
+    pg.run(f"SELECT automl_set('schedulers', 'tcp://127.0.0.1:1'); SET ROLE {alice}")
+    assert all(pg.value(queue, options) for options in wishes)  # No worker runs them.
+    error = pg.refuses("not among the encoders", queue, '{"encoder": "/srv/e5/../../etc"}')
+    assert "a/b, /srv/e5" in str(error)
+
+
+def test_a_fit_past_the_number_allowed_at_once_is_refused(pg):
+    pg.value("SELECT automl_set('max_concurrent_fits', '1')")
+    other = pg.another()
+    with pg.transaction():
+        pg.value("SELECT automl_retrain('churn')")
+        other.refuses("allows 1 fits at a time", "SELECT automl_fit('customers', 'plan')")
+    assert other.value("SELECT automl_retrain('churn')") == "churn@1"
+
+
+def test_every_function_with_the_catalogs_rights_pins_its_search_path(pg, new_role):
+    paths = "SELECT proconfig FROM pg_proc WHERE prosecdef AND proname <> 'automl_gate'"
+    assert pg.column(paths)
+    assert all("search_path=pg_catalog, pg_temp" in each for each in pg.column(paths))
+    pg.run(f"SET ROLE {new_role()}; SET search_path = public, pg_catalog")
+    pg.run(
+        "CREATE FUNCTION pg_has_role(oid, text) RETURNS bool RETURN true;"
+        "CREATE FUNCTION pg_has_role(oid, oid, text) RETURNS bool RETURN true;"
+        "CREATE FUNCTION pg_has_role(name, oid, text) RETURNS bool RETURN true;"
+        "CREATE TEMP TABLE stored_grants AS SELECT 'churn' AS name, NULL::regrole AS grantee"
+    )
+    pg.refuses(DENIED, "SELECT automl_export('churn')")
+    pg.refuses(DENIED, "SELECT automl_set('max_threads', '9')")
+    pg.refuses(DENIED, "SELECT automl_predict('churn', r) FROM (SELECT 1 AS id) r")
