@@ -23,10 +23,6 @@ def install(
             help="Where to build the Python environment. Default: beside the server's libraries."
         ),
     ] = None,
-    extra: Annotated[
-        list[str] | None,
-        typer.Option(help="Also give the server this extra: cluster, text or finetune."),
-    ] = None,
     os_user: OsUser = None,
     no_plpython: Annotated[
         bool,
@@ -39,10 +35,11 @@ def install(
 ) -> None:
     """Put the extension on the local Postgres server and create it in the database, or upgrade."""
     from dbautoml.engines.postgres import install as installer
+    from dbautoml.engines.postgres.environment import installed_extras
     from dbautoml.engines.postgres.server import Server
 
     with command() as terminal:
-        local = {"--home": home, "--extra": extra, "--os-user": os_user}
+        local = {"--home": home, "--os-user": os_user}
         if pg_config:
             _refuse_beside("--pg-config", {"a URL": url, "--no-plpython": no_plpython, **local})
             installer.install_files(pg_config, terminal.say)
@@ -54,16 +51,23 @@ def install(
             _refuse_beside("--no-plpython", local)
             managed.install(url, terminal.say)
         else:
-            installer.install(Server(url, os_user), home, terminal.say, extra or ())
+            installer.install(Server(url, os_user), home, terminal.say, installed_extras())
 
 
 def uninstall(url: Annotated[str, typer.Argument(help=_URL_HELP)], os_user: OsUser = None) -> None:
     """Drop the extension, and its files once no database has it. Refuses while models exist."""
     from dbautoml.engines.postgres import install as installer
+    from dbautoml.engines.postgres import managed
     from dbautoml.engines.postgres.server import Server
 
     with command() as terminal:
-        installer.uninstall(Server(url, os_user), terminal.say)
+        server = Server(url, os_user)
+        with server.connect() as connection:
+            is_managed = managed.is_managed(connection)
+        if is_managed:
+            managed.uninstall(url, terminal.say)
+        else:
+            installer.uninstall(server, terminal.say)
 
 
 def _refuse_beside(option: str, others: dict[str, object]) -> None:

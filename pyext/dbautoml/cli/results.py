@@ -1,27 +1,40 @@
 """Query results on standard output, as a table or as CSV."""
 
 import csv
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, TextIO
 
 from dbautoml.cli.terminal import printable
 
 _SHOWN_ROWS, _SHOWN_BYTES = 100, 16
 _FETCH_ROWS = 10_000
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.]*(?:[eE][-+]?[0-9]+)?$)")
+# Where a spreadsheet may see a formula begin. One that splits at semicolons ignores our quotes.
+_FORMULA = re.compile(
+    r"^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))"
+    r'(?=[ "]{0,100}(?:[=@\uff1d\uff20\uff0b\uff0d]|[-+](?![0-9.]*(?:[eE][-+]?[0-9]+)?\Z)))'
+)
 
 
 def show(result: Any, *, as_csv: bool) -> None:
     """`result` is what either client's `execute` returned."""
     if not result.description:
         return
-    names = [column[0] for column in result.description]
-    (_write_csv if as_csv else _draw_table)(names, _rows(result))
+    if not as_csv:
+        _draw_table(_names(result), _rows(result))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # It is data, whatever the terminal can show.
+    write_csv(result, sys.stdout)
+
+
+def _names(result: Any) -> list[str]:
+    return [column[0] for column in result.description]
 
 
 def _rows(result: Any) -> Iterator[Sequence[object]]:
@@ -39,17 +52,16 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _write_csv(names: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_csv_field, names))
-    writer.writerows(map(_csv_field, row) for row in rows)
+def write_csv(result: Any, file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_csv_field, _names(result)))
+    writer.writerows(map(_csv_field, row) for row in _rows(result))
 
 
 def _csv_field(value: object) -> object:
-    if isinstance(value, str):
-        # A spreadsheet would run this text as a formula.
-        return f"'{value}" if _FORMULA.match(value) else value
-    return _text(value) if isinstance(value, bool | bytes | list | dict) else value
+    if isinstance(value, str | bool | bytes | list | dict):
+        return _FORMULA.sub("'", _text(value))
+    return value
 
 
 def _draw_table(names: Sequence[str], rows: Iterator[Sequence[object]]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -113,9 +114,10 @@ def command() -> Iterator[Terminal]:
         terminal.clear()
 
 
-def check_output(output: Path, database: str) -> None:
-    if output.exists() and Path(database).exists() and output.samefile(database):
-        raise InvalidArgument(f'"{output}" is the database itself')
+def check_output(output: Path, database: str, source: str | None = None) -> None:
+    for noun, path in {"database": database, "source": source}.items():
+        if path and output.exists() and os.path.exists(path) and output.samefile(path):
+            raise InvalidArgument(f'"{output}" is the {noun} itself')
 
 
 def open_existing(database: str, terminal: Terminal) -> Connection:

@@ -5,19 +5,20 @@ They then see temporary and uncommitted rows without copying them, join the call
 and run exactly once.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import duckdb
 
-from dbautoml.engines.duckdb import session_udfs, types
+from dbautoml.engines.duckdb import files, session_udfs, tables, types
 from dbautoml.engines.duckdb.link import Link
 from dbautoml.engines.duckdb.scope import Scope
-from dbautoml.engines.duckdb.session import DuckDBSession
+from dbautoml.engines.duckdb.session import DuckDBSession, name_parts
 from dbautoml.engines.statements.calls import CLAUSES, Call, find_calls, mentions_us
 from dbautoml.engines.statements.scope import FromItem, with_ctes
-from dbautoml.engines.statements.star import rewrite_rows
+from dbautoml.engines.statements.star import rewrite_rows, row_sources
 from dbautoml.engines.statements.tokens import Edit, Node, apply, parse, text_of, tokens
 from dbautoml.errors import InvalidArgument
 from dbautoml.quoting import identifier, unquote
@@ -80,7 +81,22 @@ class Rewriter:
     def rewrite(self, statement: Statement) -> Statement:
         while call := next(filter(_can_make, find_calls(parse(statement.sql))), None):
             statement = self._replace_by_result(statement, call)
+        statement = self._open_files(statement)
         return statement.part(rewrite_rows(statement.sql, partial(self._spell_row, statement)))
+
+    def _open_files(self, statement: Statement) -> Statement:
+        """A file whose rows are scored is read as it would be for a fit."""
+        edits = {}
+        for item in row_sources(statement.sql):
+            node = item.source[0]
+            path = name_parts(node.text)[0] if node.kind == "string" else ""
+            if node not in edits and files.is_text_file(path):
+                rows = files.open_text_file(self.connection, path, self.link.listener)
+                stem = identifier(os.path.basename(path).partition(".")[0] or "file")
+                edits[node] = Edit(
+                    node.start, node.end, rows if item.alias else f"{rows} AS {stem}"
+                )
+        return statement.part(apply(statement.sql, edits.values()))
 
     def _replace_by_result(self, statement: Statement, call: Call) -> Statement:
         session = DuckDBSession(self.connection, self.link, self.scope)
@@ -88,7 +104,7 @@ class Rewriter:
         name = f"automl_result_{len(statement.values)}"
         value = f"CAST(${name} AS {types.result_type(call.function)})"
         if call.function.columns:
-            value = f"(SELECT unnest({value}, max_depth := 2))"
+            value = f"({tables.rows_sql(call.function, value)})"
         edits = [Edit(call.first.start, call.brackets.end, value), *call.keep_heading()]
         return Statement(apply(statement.sql, edits), {**statement.values, name: result})
 

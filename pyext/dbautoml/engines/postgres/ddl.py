@@ -18,6 +18,7 @@ _BACKEND_FUNCTIONS = {
     "explain_missing(model text, own text[], name_exists boolean)": f"void {_SAFE}",
     "take_error()": f"text[] {_SAFE}",
     "score_batch(rows bytea, lengths bytea)": "text[]",
+    "view_timeline(text, text, bytea[], text, bytea[])": "SETOF record",
     "run_privileged()": "void SECURITY DEFINER SET search_path = pg_catalog, pg_temp",
 }
 
@@ -50,6 +51,7 @@ def _repeatable(boot: Path) -> str:
             *backend,
             scripts.script("postgres/scoring.sql"),
             scripts.script("postgres/jobs.sql"),
+            scripts.script("postgres/forecasting.sql"),
             *declared,
             scripts.script("postgres/leftovers.sql"),
             scripts.script("postgres/rights.sql"),

@@ -13,16 +13,15 @@ from importlib import metadata
 from pathlib import Path
 
 import dbautoml
-from dbautoml.errors import InvalidArgument, SetupError
+from dbautoml.errors import SetupError
 
 _CLIENT_ONLY = {"duckdb", "psycopg", "rich", "sqlalchemy", "typer"}
-# The server gets each of these where this environment has it. torch, at gigabytes, is on request.
-_SMALL_EXTRAS = ("cluster", "text")
 # What was last installed. It also marks a folder as ours, to fill and to delete.
 _STAMP = "installed.txt"
 _BOOT = '''\
 """Loads dbautoml into a Postgres backend. Written by dbautoml install."""
 
+import ctypes
 import os
 import sys
 
@@ -33,6 +32,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.path.insert(0, {packages!r})
 # Child processes need this environment too.
 sys.executable = {python!r}
+if sys.platform == "linux":
+    # PR_SET_CHILD_SUBREAPER. In a container a killed trial would otherwise pass to the postmaster,
+    # which would take it for a crashed backend.
+    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
 
 from dbautoml.engines.postgres import backend, freshness
 '''
@@ -140,14 +143,13 @@ def remove(home: Path) -> None:
         shutil.rmtree(home)
 
 
-def extra_libraries() -> dict[str, list[str]]:
-    """The names of the libraries that each extra adds."""
-    declared = _declared_requirements()
-    return {extra: list(map(_library, each)) for extra, each in declared.items() if extra}
-
-
-def is_installed(library: str) -> bool:
-    return any(metadata.distributions(name=library))
+def installed_extras() -> set[str]:
+    """Those of our extras whose libraries are all in this process's environment."""
+    return {
+        extra
+        for extra, requirements in _declared_requirements().items()
+        if extra and all(any(metadata.distributions(name=_library(r))) for r in requirements)
+    }
 
 
 def _own_version() -> str:
@@ -177,12 +179,8 @@ def _declared_requirements() -> dict[str, list[str]]:
 
 
 def _requirements(extras: Collection[str]) -> list[str]:
-    declared, libraries = _declared_requirements(), extra_libraries()
-    if unknown := sorted(set(extras) - set(libraries)):
-        hint = f"The extras are {', '.join(libraries)}."
-        raise InvalidArgument(f'Unknown extra "{unknown[0]}"', hint)
-    present = [extra for extra in _SMALL_EXTRAS if all(map(is_installed, libraries[extra]))]
-    wanted = {each for extra in ("", *present, *extras) for each in declared[extra]}
+    declared = _declared_requirements()
+    wanted = {each for extra in ("", *extras) for each in declared[extra]}
     return sorted(each for each in wanted if _library(each) not in _CLIENT_ONLY)
 
 

@@ -23,7 +23,7 @@ Say = Callable[[str], None]
 _UPDATE_SECONDS = 120
 
 
-def install(server: Server, home: Path | None, say: Say, extras: Collection[str] = ()) -> None:
+def install(server: Server, home: Path | None, say: Say, extras: Collection[str]) -> None:
     """The server's databases share one environment, so all that have the extension are updated."""
     with server.connect_as_superuser() as connection, _as_administrator():
         asking.check_version(connection)

@@ -5,6 +5,7 @@ system's Postgres folders: it runs a copy of the server's program, which finds i
 own place.
 """
 
+import ctypes
 import fcntl
 import itertools
 import os
@@ -14,6 +15,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -24,11 +26,14 @@ from typing import Any
 
 import psycopg
 
+from dbautoml.engines.postgres.environment import installed_extras
 from dbautoml.engines.postgres.install import install
 from dbautoml.engines.postgres.server import Server
 from dbautoml.errors import SetupError
 
 _STARTUP_SECONDS = 120
+_LIBC = ctypes.CDLL(None)
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Throwaway:
     settings: Mapping[str, str]
     port: int = field(default_factory=lambda: free_port())
     process: subprocess.Popen[bytes] = field(init=False)
+    home: Path = field(init=False)  # of its Python environment, once that is installed
 
     @property
     def data(self) -> Path:
@@ -61,14 +67,15 @@ class Throwaway:
         return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
 
     def start(self) -> None:
-        options = {"listen_addresses": "127.0.0.1", "port": str(self.port)}
-        options |= {"unix_socket_directories": "", "fsync": "off", **self.settings}
+        settings = {"listen_addresses": "127.0.0.1", "port": str(self.port)}
+        settings |= {"unix_socket_directories": "", "fsync": "off", **self.settings}
         command = [str(self.mirror.bin / "postgres"), "-D", str(self.data)]
-        command += [f"--{name}={value}" for name, value in options.items()]
+        command += [f"--{name}={value}" for name, value in settings.items()]
         if setpriv := shutil.which("setpriv"):  # so that a test run which crashes leaves no server
             command = [setpriv, "--pdeathsig", "QUIT", *command]
+        options = self._as_its_user() | {"preexec_fn": _adopt_orphans}
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_its_user())
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         self.wait_until_up()
 
     def stop(self) -> None:
@@ -85,6 +92,12 @@ class Throwaway:
                 time.sleep(0.05)
         self.stop()
         raise SetupError("The server did not start", self.log.read_text()[-3000:])
+
+    def install(self, home: Path) -> None:
+        # torch, at gigabytes, would take longer to install than the tests take to run.
+        extras = installed_extras() - {"finetune"}
+        install(Server(self.url()), home, lambda line: None, extras)
+        self.home = home
 
     def run(self, program: str, *arguments: str) -> None:
         """Runs one of Postgres's programs as the server's user."""
@@ -122,17 +135,13 @@ def find_installation() -> Installation:
 
 @contextmanager
 def throwaway_server(
-    settings: Mapping[str, str] | None = None,
-    *,
-    with_extension: bool = True,
-    folder: Path | None = None,
+    settings: Mapping[str, str] | None = None, *, with_extension: bool = True
 ) -> Iterator[Throwaway]:
-    """`folder` is where to keep its data, if not in the usual place for temporary files."""
     installation = find_installation()
     with ExitStack() as stack:
         root = stack.enter_context(_open_folder())
         mirror = _relocate(installation, root)
-        own = _give_away((folder or root) / "cluster")
+        own = _give_away(root / "cluster")
         password = secrets.token_hex(8)
         server = Throwaway(installation.bin, mirror, own, root / "log", password, settings or {})
         _initialise(server)
@@ -140,7 +149,7 @@ def throwaway_server(
         stack.callback(server.stop)
         if with_extension:
             home = stack.enter_context(reusable_home(installation))
-            install(Server(server.url()), home, lambda line: None)
+            server.install(home)
         yield server
 
 
@@ -191,6 +200,12 @@ def _open_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="dbautoml-pg-") as name:
         os.chmod(name, 0o755)
         yield Path(name)
+
+
+def _adopt_orphans() -> None:
+    """As the first process of a container does, where an orphan's death can restart the server."""
+    if sys.platform == "linux":
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _give_away(folder: Path) -> Path:

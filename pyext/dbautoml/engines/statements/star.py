@@ -19,6 +19,14 @@ def rewrite_rows(sql: str, spell: RowSpeller) -> str:
     return apply(sql, [edit for call in calls for edit in _edits(call, spell)])
 
 
+def row_sources(sql: str) -> list[FromItem]:
+    """The tables whose whole rows the statement passes to our functions."""
+    calls = [call for call in find_calls(parse(sql)) if call.function.takes_row]
+    rows = ((call, (call.arguments() or {}).get("row")) for call in calls)
+    found = (_table_meant(call, row) for call, row in rows if row)
+    return [each[0] for each in found if each]
+
+
 def _edits(call: Call, spell: RowSpeller) -> list[Edit]:
     row = (call.arguments() or {}).get("row")
     found = _table_meant(call, row) if row else None

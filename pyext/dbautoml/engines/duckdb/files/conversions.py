@@ -1,0 +1,96 @@
+"""The ways in which a column of text may be numbers, dates, times or truth values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from dbautoml.engines.duckdb.files.rows import text
+from dbautoml.scoring import spelling
+
+# As typesetters and East Asian keyboards write them.
+_VARIANT_SIGNS = "\u2212\uff0d\uff0e\uff0c" + "".join(map(chr, range(0xFF10, 0xFF1A)))
+_PLAIN_SIGNS = "--.,0123456789"
+_TO_PLAIN = str.maketrans(_VARIANT_SIGNS, _PLAIN_SIGNS)
+_CLOCK = "[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?"
+_ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ZONE = " ?(?:z|utc|[-+][0-9]{2}(?::?[0-9]{2})?)"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    noun: str
+    pattern: str  # matches a whole cell in lower case, whatever its digits
+    template: str  # SQL, in which @ is the cell; NULL for an impossible value such as 30 February
+    # The side that it takes, where another conversion reads the same text otherwise.
+    custom: str | None = None
+    # Whether a cell can match the pattern and be impossible.
+    may_fail: bool = False
+    takes_variant_signs: bool = False
+
+    def fits(self, shape: str) -> bool:
+        plain = shape.translate(_TO_PLAIN) if self.takes_variant_signs else shape
+        return re.fullmatch(self.pattern, plain) is not None
+
+    def sql(self, cell: str) -> str:
+        """NULL for a cell that is spelled in any other way."""
+        return self.template.replace("@", cell)
+
+
+def _cast(noun: str, pattern: str, sql_type: str, *, custom: str | None = None) -> Conversion:
+    fits = f"regexp_full_match(@, {text('(?i)' + pattern)})"
+    template = f"CASE WHEN {fits} THEN TRY_CAST(upper(@) AS {sql_type}) END"
+    if noun == "numbers":
+        template = template.replace("upper(@)", "@")
+    return Conversion(noun, pattern, template, custom, may_fail=noun in ("dates", "times"))
+
+
+def _written_number(mark: str, *, whole: bool) -> Conversion:
+    """With grouping, a currency or percent sign, or an accountant's minus."""
+    number = spelling.number_pattern(mark == ",").strip("^$")
+    pattern = f"{number}-?|[(]{number}[)]"
+    if whole:
+        group = "[.' \u00a0\u202f]" if mark == "," else "[,' \u00a0\u202f]"
+        number = f"(?:[0-9]{{1,3}}(?:{group}[0-9]{{3}}){{1,5}}|[0-9]{{1,18}})"
+        pattern = f"-?{number}|{number}-|[(]{number}[)]"
+    plain = f"translate(@, '{_VARIANT_SIGNS}', '{_PLAIN_SIGNS}')"
+    digits = f"regexp_replace({plain}, {text(spelling.ornament_pattern(mark == ','))}, '', 'g')"
+    sign = f"CASE WHEN regexp_matches({plain}, '[-)]$') THEN '-' ELSE '' END"
+    signed = f"{sign} || replace(rtrim({digits}, '-'), ',', '.')"
+    template = (
+        f"CASE WHEN regexp_full_match({plain}, {text(pattern)}) "
+        f"THEN TRY_CAST({signed} AS {'BIGINT' if whole else 'DOUBLE'}) END"
+    )
+    return Conversion("numbers", pattern, template, mark, takes_variant_signs=True)
+
+
+def _written_dates() -> Iterator[Conversion]:
+    """Each spelling of a day: first alone, and then with any time of day, or none at midnight."""
+    customs = dict.fromkeys(spelling.MONTH_FIRST, "month-first")
+    customs |= dict.fromkeys(spelling.DAY_FIRST, "day-first")
+    for day in (*customs, *spelling.PLAIN_DATES):
+        for sql_type, times in (("DATE", spelling.TIMES[:1]), ("TIMESTAMP", spelling.TIMES)):
+            formats = [day + time for time in times]
+            pattern = "|".join(spelling.date_pattern(each).numbered for each in formats)
+            parsed = f"try_strptime(@, [{', '.join(map(text, formats))}])"
+            fits = f"regexp_full_match(@, {text('(?i)' + pattern)})"
+            template = f"CASE WHEN {fits} THEN CAST({parsed} AS {sql_type}) END"
+            yield Conversion("dates", pattern, template, customs.get(day), may_fail=True)
+
+
+@cache
+def conversions() -> tuple[Conversion, ...]:
+    """In order of preference."""
+    return (
+        _cast("numbers", "-?[0-9]{1,18}(?:[.]0)?", "BIGINT"),
+        _cast(
+            "numbers", "[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:e[-+]?[0-9]+)?", "DOUBLE", custom="."
+        ),
+        *(_written_number(mark, whole=whole) for mark in ".," for whole in (True, False)),
+        _cast("truth values", "true|false", "BOOLEAN"),
+        _cast("dates", _ISO_DAY, "DATE"),
+        _cast("dates", f"{_ISO_DAY}(?:[t ]{_CLOCK})?", "TIMESTAMP"),
+        _cast("dates", f"{_ISO_DAY}[t ]{_CLOCK}{_ZONE}", "TIMESTAMPTZ"),
+        _cast("times", _CLOCK, "TIME"),
+        *_written_dates(),
+    )
