@@ -43,13 +43,12 @@ def automl_retrain_async(
     SELECT automl_retrain_async('churn', '10 s');
     ```
     """
-    from dbautoml.workflows.retrain import check_rematch, find_champion
+    from dbautoml.workflows import fit_forecast, retrain
 
-    champion = find_champion(session, model)
-    if champion.task != "forecast":
-        found = jobs.lasting(check_rematch(session, champion, budget, source).source)
-        source = source and found
-    arguments = {"model": champion.name, "budget": budget, "source": source}
+    champion = retrain.find_champion(session, model)
+    check = fit_forecast.check_rematch if champion.task == "forecast" else retrain.check_rematch
+    found = jobs.lasting(check(session, champion, budget, source).source)
+    arguments = {"model": champion.name, "budget": budget, "source": source and found}
     return jobs.submit(session, "automl_retrain", champion.name, arguments)
 
 

@@ -228,6 +228,11 @@ class Session(Catalog, Protocol):
     def write_view(self, destination: Relation, query: str, setup: Sequence[str] = ()) -> None:
         """Creates or replaces a view, after what `setup` creates for it, and marks it as ours."""
 
+    def live_timeline(
+        self, model: str, version: ServedVersion, source: Source, future: Source | None
+    ) -> str:
+        """What follows FROM in a view of `automl_timeline`. It needs only the sources' columns."""
+
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs
     ) -> str:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from dbautoml.catalog import queue
 from dbautoml.catalog.jobs import Job, State
@@ -170,7 +170,9 @@ def _call(session: Session, job: Job) -> str | None:
     values = [_argument(each, given.get(each.name)) for each in function.parameters]
     result = function.implementation(session, *function.arguments(values))
     if function.columns:
-        return json.dumps([asdict(row) for row in result], default=str, ensure_ascii=False)
+        names = [column.name for column in function.columns]
+        rows = [dict(zip(names, row, strict=True)) for row in function.tuples(result)]
+        return json.dumps(rows, default=str, ensure_ascii=False)
     return None if result is None else str(result)
 
 

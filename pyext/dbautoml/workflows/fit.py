@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dbautoml.budget import parse_budget
 from dbautoml.catalog import versions
@@ -43,9 +45,18 @@ def check_call(
     check_options(parsed)
     _check_target(column, parsed)
     parsed = within_limits(session, parsed, seconds)
-    chosen = check_name(found.name.replace("@", "_")[:MAX_NAME_LENGTH] if name is None else name)
-    versions.check_can_add(session, chosen, column.name, found.identity if name is None else None)
+    chosen = claim_name(session, found, column.name, name)
     return FitCall(found, column, seconds, chosen, parsed, json.dumps(json.loads(options)))
+
+
+def claim_name(
+    session: Session, source: Source, target: str, name: str | None, *, forecast: bool = False
+) -> str:
+    """The given name or the source's, if a model of this target may have it."""
+    chosen = check_name(source.name.replace("@", "_")[:MAX_NAME_LENGTH] if name is None else name)
+    default_of = source.identity if name is None else None
+    versions.check_can_add(session, chosen, target, default_of, forecast=forecast)
+    return chosen
 
 
 def options_like(manifest: Manifest) -> dict[str, str]:
@@ -73,9 +84,20 @@ def fit(session: Session, call: FitCall) -> Version:
     session.check_writable()
     with start_trainer(session) as trainer:
         new, result = train(session, trainer, call, read_rows(session, call))
-    keeps_older = result.fallback and any(v.active for v in versions.history(session, call.name))
-    version = versions.add(session, new, activate=call.options.promote and not keeps_older)
-    summarise(session, version, result)
+    announce = partial(summarise, session, result=result)
+    return save(session, new, call.options.promote, result.fallback, announce)
+
+
+def save(
+    session: Session,
+    new: NewVersion,
+    promote: bool,
+    fallback: bool,
+    announce: Callable[[Version], None],
+) -> Version:
+    keeps_older = fallback and any(v.active for v in versions.history(session, new.name))
+    version = versions.add(session, new, activate=promote and not keeps_older)
+    announce(version)
     if keeps_older:
         text = f"{version.reference} stays inactive, since the fit reached only a fallback model."
         session.report(Notice(text, warning=True))
@@ -130,11 +152,11 @@ def summarise(session: Session, version: Version, result: FitResult) -> None:
         f"{len(result.features):,} columns; {result.rows:,} rows, {version.fit_seconds:.1f} s."
     ]
     if score.value is not None:
-        line = f"{score.metric} {_figure(score.value)} on unseen rows"
+        line = f"{score.metric} {figure(score.value)} on unseen rows"
         if score.low is not None and score.high is not None:
-            line += f" (95% interval {_figure(score.low)} to {_figure(score.high)})"
+            line += f" (95% interval {figure(score.low)} to {figure(score.high)})"
         if score.baseline is not None:
-            line += f"; the baseline has {_figure(score.baseline)}"
+            line += f"; the baseline has {figure(score.baseline)}"
         lines.append(line + ".")
     for line in lines:
         session.report(Notice(line))
@@ -142,5 +164,5 @@ def summarise(session: Session, version: Version, result: FitResult) -> None:
         session.report(Notice(finding.message, warning=finding.severity == "warning"))
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

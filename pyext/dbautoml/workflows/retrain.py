@@ -71,7 +71,7 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
     if champion.task == "forecast":
         from dbautoml.workflows import fit_forecast
 
-        return fit_forecast.retrain(session, champion, budget)
+        return fit_forecast.retrain(session, champion, budget, source)
     call = check_rematch(session, champion, budget, source)
     with start_trainer(session) as trainer:
         rows = read_rows(session, call)

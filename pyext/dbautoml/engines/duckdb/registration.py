@@ -15,7 +15,7 @@ import pyarrow as pa
 from dbautoml import messages
 from dbautoml.catalog import scripts
 from dbautoml.declare import Prediction, SqlFunction
-from dbautoml.engines.duckdb import macros, row_udfs, session_udfs, types
+from dbautoml.engines.duckdb import macros, row_udfs, session_udfs, tables, types
 from dbautoml.engines.duckdb.link import Link, find_link
 from dbautoml.engines.duckdb.runner import Runner, fail_abandoned
 from dbautoml.engines.duckdb.session import DuckDBSession
@@ -118,6 +118,10 @@ def _udfs() -> list[_Udf]:
     ]
     for function in functions().values():
         udfs += _row_udfs(function) if function.takes_row else [_session_udf(function)]
+        if function.returns_arrow:
+            name, rows = tables.unpacker_name(function), types.rows_type(function)
+            # Without side effects, DuckDB would fold the rows into a constant, value by value.
+            udfs.append(_Udf(name, tables.unpack, None, rows, side_effects=True))
     return udfs
 
 

@@ -291,6 +291,12 @@ class DuckDBSession:
             self.query(statement)
         self.query(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
 
+    def live_timeline(
+        self, model: str, version: ServedVersion, source: Source, future: Source | None
+    ) -> str:
+        plans = literal(future.sql) if future else "NULL"
+        return f"automl_timeline({literal(model)}, {literal(source.sql)}, NULL, {plans})"
+
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs
     ) -> str:

@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from dbautoml.declare import SourceName, SqlFunction
-from dbautoml.engines.duckdb import types
+from dbautoml.engines.duckdb import tables, types
 from dbautoml.engines.duckdb.link import Link
 from dbautoml.engines.duckdb.session import DuckDBSession, name_parts
 from dbautoml.errors import DataError, UnknownTable
@@ -96,4 +96,6 @@ def receive_sources(
 def call(function: SqlFunction, session: Session, values: Sequence[object]) -> object:
     """The function's result, as DuckDB takes it from Python."""
     result = function.implementation(session, *function.arguments(values))
+    if function.returns_arrow:
+        return tables.pack(result)
     return [asdict(row) for row in result] if function.columns else result

@@ -7,7 +7,6 @@ needs. Errors are left for `automl.raise_error`, which raises them from SQL.
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import astuple
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -145,7 +144,21 @@ def _call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object
     with caller.through(spi), session.atomic():
         freshness.require_current_catalog()
         result = function.implementation(session, *function.arguments(arguments))
-    return [astuple(row) for row in result] if function.columns else result
+    return function.tuples(result) if function.columns else result
+
+
+def view_timeline(*arguments: Any) -> object:
+    return _view_timeline(*arguments) or []
+
+
+@_reporting
+def _view_timeline(*arguments: Any) -> object:
+    freshness.require_same_code()
+    from dbautoml.engines.postgres import timeline
+    from dbautoml.engines.postgres.backend_session import BackendSession
+
+    with caller.through(spi):
+        return timeline.rows(BackendSession(time.monotonic()), *arguments)
 
 
 def score_batch(rows: bytes | None, lengths: bytes | None) -> object:

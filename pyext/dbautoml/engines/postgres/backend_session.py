@@ -57,8 +57,19 @@ class BackendSession(PostgresSession):
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs
     ) -> str:
+        self._open_tickets(model, version)
+        return views.live_query(model, version, source, outputs)
+
+    def live_timeline(
+        self, model: str, version: ServedVersion, source: Source, future: Source | None
+    ) -> str:
+        from dbautoml.engines.postgres import timeline
+
+        self._open_tickets(model, version)
+        return timeline.relation(model, version, source, future)
+
+    def _open_tickets(self, model: str, version: ServedVersion) -> None:
         versions.lock(self, version.name)
         versions.find_granted(self, model)  # It may have been dropped before the lock was ours.
         views.open_tickets(version.name)
         self.users_changed(version.name)
-        return views.live_query(model, version, source, outputs)

@@ -106,18 +106,21 @@ def share_tickets(name: str, roles: Sequence[str]) -> None:
         caller.privileged(f"DROP VIEW {view}")
 
 
-def live_query(model: str, version: ServedVersion, source: Source, outputs: Outputs) -> str:
-    def current(column: str) -> str:
-        tickets = _tickets_view(version.name)
-        return f"(SELECT t.{column} FROM {tickets} t WHERE t.reference = {literal(model)})"
+def current(model: str, version: ServedVersion, column: str) -> str:
+    """SQL for a column of the version that `model` means when the view is read."""
+    tickets = _tickets_view(version.name)
+    return f"(SELECT t.{column} FROM {tickets} t WHERE t.reference = {literal(model)})"
 
-    ticket = f"automl.loaded({current('ticket')})"
+
+def live_query(model: str, version: ServedVersion, source: Source, outputs: Outputs) -> str:
+    ticket = f"automl.loaded({current(model, version, 'ticket')})"
     prediction = f"{_call('automl_predict', (), ticket)}::{version.prediction_type}"
     values = ["s.*", f"{prediction} AS {identifier(outputs.prediction)}"]
     if outputs.probability:
         probability = _call("automl_probability", (), ticket)
         values.append(f"{probability} AS {identifier(outputs.probability)}")
-    values.append(f"{current('model_version')} AS {identifier(outputs.model_version)}")
+    reference = current(model, version, "model_version")
+    values.append(f"{reference} AS {identifier(outputs.model_version)}")
     values += [
         f"{extra_call(extra, ticket)} AS {identifier(extra.name)}" for extra in outputs.extras
     ]

@@ -81,6 +81,11 @@ class WorkerSession(PostgresSession):
         self._write_as_submitter()
         super().write_view(destination, query, setup)
 
+    def live_timeline(
+        self, model: str, version: ServedVersion, source: Source, future: Source | None
+    ) -> str:
+        raise SetupError("A live view needs PL/Python")
+
     def live_query(
         self, model: str, version: ServedVersion, source: Source, outputs: Outputs
     ) -> str:
