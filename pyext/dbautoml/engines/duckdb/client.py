@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import duckdb
 
-from dbautoml.engines.duckdb import rewriting
+from dbautoml.engines.duckdb import exports, rewriting
 from dbautoml.engines.duckdb.registration import prepare_catalog, register
 from dbautoml.engines.duckdb.rewriting import Rewriter, Statement
 from dbautoml.engines.duckdb.scope import Scope
@@ -130,6 +130,8 @@ class DuckDBConnection:
             scope.run(self.raw.execute, *statement)
         finally:
             self._link.types = None
+        if first and first.key == "export":
+            exports.mend_export(statement[0])
 
     def _import_database(self, sql: str) -> None:
         """An export holds a catalog of its own, for which our empty one makes way."""
@@ -140,7 +142,7 @@ class DuckDBConnection:
         self.raw.execute(f"DROP SCHEMA {identifier(self._link.database, 'automl')} CASCADE")
         self._link.importing = True
         try:
-            self.raw.execute(sql)
+            exports.run_import(self.raw, sql)
         finally:
             self._link.importing = False
             prepare_catalog(self._link)
