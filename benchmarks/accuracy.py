@@ -1,7 +1,7 @@
 """Loss against time: dbautoml through SQL, beside other AutoML systems.
 
 Each run is cached, so that changing dbautoml does not mean running the peers again. A system is
-written `name@seconds`. Ours may name a variant, as in `dbautoml:no-stacking@30`.
+written `name@seconds`. Ours may name variants, as in `dbautoml:only-lightgbm+random@30`.
 """
 
 import argparse
@@ -38,6 +38,7 @@ VARIANTS = {
         for stage in ("select", "rows", "features", "tune", "bagging", "stacking")
     },
     **{search: {"search": search} for search in ("random", "bayesian", "evolutionary")},
+    **{f"only-{name}": {"algorithms": [name]} for name in algorithms.names()},
     "no-network": {"algorithms": [name for name in algorithms.names() if name != "network"]},
 }
 # Some peers look for other hosts, so they get a network with nothing but loopback.
@@ -96,9 +97,11 @@ def predict(con, model, table, is_postgres):
 
 
 def run_ours(system, table, output, extra_options):
-    variant = system.name.partition(":")[2]
-    options = {"task": table.task, **VARIANTS[variant], **extra_options}
-    is_postgres = variant == "postgres"
+    variants = system.name.partition(":")[2].split("+")
+    options = {"task": table.task, **extra_options}
+    for variant in variants:
+        options |= VARIANTS[variant]
+    is_postgres = "postgres" in variants
     with dbautoml.connect(postgres_url() if is_postgres else ":memory:") as con:
         load(con, "train", pq.read_table(table.folder / "train.parquet"), is_postgres)
         started = time.perf_counter()
@@ -108,11 +111,15 @@ def run_ours(system, table, output, extra_options):
         predictions = predict(con, model, table, is_postgres)
         scores = "SELECT score, score_low, score_high FROM automl.models WHERE name = $1 AND active"
         reported = con.execute(scores, [table.name]).fetchone()
+        trials = con.execute("SELECT count(*) FROM automl.trials WHERE name = $1", [table.name])
+        run = {"fit_seconds": fit_seconds, "reported": reported, "trials": trials.fetchone()[0]}
+        decisions = "SELECT stage, decision FROM automl.stages WHERE name = $1"
+        run["stages"] = dict(con.execute(decisions, [table.name]).fetchall())
         (blob,) = con.execute("SELECT automl_export($1)", [model]).fetchone()
     output.mkdir(parents=True, exist_ok=True)
     (output / "model.onnx").write_bytes(blob)
     pq.write_table(predictions, output / "predictions.parquet")
-    (output / "run.json").write_text(json.dumps({"fit_seconds": fit_seconds, "reported": reported}))
+    (output / "run.json").write_text(json.dumps(run))
 
 
 def as_record(value):

@@ -20,7 +20,7 @@ _TREES_AT_ONCE = 16
 # Bounds the blob, which would otherwise grow with the table.
 _MOST_LEAF_VALUES = 4_000
 # In rows. Pure leaves would tie all the rows that no tree votes for, so classes always get some.
-_CLASS_SHRINKAGES = (0.4, 1.5, 5.0, 15.0, 45.0)
+_CLASS_SHRINKAGES = (0.1, 0.5, 1.5, 5.0, 15.0, 45.0)
 _NUMBER_SHRINKAGES = (0.0, 1.5, 5.0, 15.0)
 _LEAST_VOTE = 1e-3
 # One model of all the rows stands for every fold's trees. With no more than one fold's, its
