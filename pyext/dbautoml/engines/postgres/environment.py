@@ -37,7 +37,7 @@ if sys.platform == "linux":
     # which would take it for a crashed backend.
     ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
 
-from dbautoml.engines.postgres import backend, freshness
+from dbautoml.engines.postgres import backend
 '''
 
 
