@@ -15,7 +15,7 @@ from dbautoml.scoring.sql.limits import lasting_obstacle
 from dbautoml.session import Session, Source
 from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
-from dbautoml.workflows.fit import FitCall, new_version, read_rows, summarise
+from dbautoml.workflows.fit import FitCall, new_version, options_like, read_rows, summarise
 
 DEFAULT_SECONDS = 30
 
@@ -90,10 +90,7 @@ def _distil(
     session.check_writable()
     manifest = model.manifest
     given = json.loads(version.options or "{}") if source.identity == version.source else {}
-    given |= {"task": manifest.task, "metric": manifest.metric}
-    if manifest.task == "binary":
-        given["positive"] = manifest.classes[-1]
-    text = json.dumps(given)
+    text = json.dumps(given | options_like(manifest))
     target = source.column(version.target)
     options = within_limits(session, parse_options(text, source), seconds)
     call = FitCall(source, target, seconds, version.name, options, text)

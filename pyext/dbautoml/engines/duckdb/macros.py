@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dbautoml.declare import Field, Prediction, SourceName, SqlFunction
-from dbautoml.engines.duckdb import types
+from dbautoml.engines.duckdb import tables, types
 from dbautoml.quoting import identifier, literal
 from dbautoml.udfs import functions
 
@@ -99,4 +99,4 @@ def _session_body(function: SqlFunction, link: int) -> str:
     )
     arguments = [_CALLER.format(link=link), f"CAST([{scans}] AS {SCANS_TYPE})", *_casts(function)]
     call = f"{udf_name(function)}({', '.join(arguments)})"
-    return f"TABLE SELECT unnest({call}, max_depth := 2)" if function.columns else call
+    return f"TABLE {tables.rows_sql(function, call)}" if function.columns else call

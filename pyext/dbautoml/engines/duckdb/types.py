@@ -54,9 +54,13 @@ def spell(field: Field) -> str:
 
 
 def result_type(function: SqlFunction) -> str:
-    """A table function's UDF returns all its rows as one list."""
+    """A table function's UDF returns all its rows as one list, or as one blob of Arrow."""
     if not function.columns:
         return spell(function.returns)
+    return "BLOB" if function.returns_arrow else rows_type(function)
+
+
+def rows_type(function: SqlFunction) -> str:
     columns = (f"{identifier(column.name)} {spell(column)}" for column in function.columns)
     return f"STRUCT({', '.join(columns)})[]"
 

@@ -40,13 +40,13 @@ _BYTES_PER_BLOB_BYTE = 40
 
 def inspect(blob: bytes) -> None:
     """Raises InvalidModel unless the graph is the one that we would write for a sound model."""
-    proto = _parse(blob)
+    proto = parse(blob)
     nodes = [*_all_nodes(proto.graph.node), *(n for f in proto.functions for n in f.node)]
     _refuse_external_data([*proto.graph.initializer, *(a.t for n in nodes for a in n.attribute)])
     read_manifest(blob)
     _refuse_foreign_operators(nodes)
     model = read_blob(blob)
-    ours = _parse(write_blob(model))
+    ours = parse(write_blob(model))
     for part in ("graph", "functions", "opset_import"):
         if getattr(proto, part) != getattr(ours, part):
             raise InvalidModel("The blob's graph is not the one that dbautoml writes for its model")
@@ -57,7 +57,7 @@ def inspect(blob: bytes) -> None:
         _try_tokenizer(reader)
 
 
-def _parse(blob: bytes) -> onnx.ModelProto:
+def parse(blob: bytes) -> onnx.ModelProto:
     try:
         return onnx.load_model_from_string(blob)
     except DecodeError:

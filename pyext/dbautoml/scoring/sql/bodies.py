@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class BodyWriter:
         value = self._feature(feature)
         if threshold == -math.inf:
             return value.within("{} IS NOT NULL")
-        return value.within("{} > {}", threshold)
+        return self._script.above(value, threshold)
 
     def _trees(self, trees: m.Trees) -> Terms:
         terms: Terms = [[] for _ in range(self._width)]
@@ -53,15 +54,15 @@ class BodyWriter:
             trees.roots, trees.first_output, node_counts(trees), strict=True
         ):
             leaves = trees.values[first_leaf : first_leaf + size + 1]
+            tree = partial(self._branch, trees, root, first_leaf=first_leaf)
             if leaves.shape[1] == 1:
-                terms[output].append(self._branch(trees, root, leaves[:, 0], first_leaf))
+                terms[output].append(self._script.leaf(leaves[:, 0].tolist(), tree))
             else:
-                leaf = self._branch(trees, root, np.arange(size + 1.0), first_leaf)
-                self._add_leaf(terms, leaves, leaf)
+                self._add_leaf(terms, leaves, tree(range(size + 1)))
             first_leaf += size + 1
         return terms
 
-    def _branch(self, trees: m.Trees, node: int, leaves: m.Floats, first_leaf: int) -> Sql:
+    def _branch(self, trees: m.Trees, node: int, leaves: Sequence[float], first_leaf: int) -> Sql:
         """A run of left branches is one CASE, which keeps the nesting shallow."""
         cases = []
         while node >= 0:

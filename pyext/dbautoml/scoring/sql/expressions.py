@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -96,6 +96,13 @@ class Script:
             return f"'{digits}'::float8"
         # DuckDB reads a number with no exponent as a decimal.
         return digits if "e" in digits else f"{digits}e0"
+
+    def above(self, value: Sql, threshold: float) -> Sql:
+        return value.within("{} > {}", threshold)
+
+    def leaf(self, values: Sequence[float], tree: Callable[[Sequence[float]], Sql]) -> Sql:
+        """The value that a tree arrives at. `tree` writes it with any numbers as its leaves."""
+        return tree(values)
 
     def total(self, terms: Sequence[Sql]) -> Sql:
         """Added in balanced pairs: a long chain takes DuckDB seconds to plan."""
