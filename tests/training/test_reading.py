@@ -22,7 +22,7 @@ DAYS = [datetime.date(2024, 1, 1) + datetime.timedelta(3 * i) for i in ORDER]
         ("x", [str(uuid.UUID(int=i)) for i in ORDER], "identifier", False),
         ("income", [1000 + 977 * i for i in ORDER], "number", True),
         ("store_id", [i % 7 for i in ORDER], "number", True),
-        ("x", [f"the {i}th of many long notes" for i in ORDER], "text", False),
+        ("x", [f"the {i}th of many long notes" for i in ORDER], "text", True),
         ("x", [" " if i < 5 else f"1,{i:03}.50" for i in ORDER], "number", True),
         ("x", [f"1.{i:03},5" for i in ORDER], "number", True),
         ("x", ["unknown" if i < 9 else f"{i}.5" for i in ORDER], "number", True),
