@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from dbautoml.declare import DECLARED, SqlFunction
-from dbautoml.engines.postgres import caller, freshness, spi
+from dbautoml.engines.postgres import caller, freshness, headroom, spi
 from dbautoml.engines.postgres.arrays import array_text
 from dbautoml.errors import AutoMLError, InvalidArgument, UnknownModel
 from dbautoml.references import Reference, explain_absence
@@ -51,6 +51,7 @@ def _function(module: str, name: str) -> SqlFunction:
 
 @cache
 def _serving() -> Any:
+    headroom.require()
     return import_module("dbautoml.workflows.serving")
 
 
@@ -136,6 +137,7 @@ def call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object:
 def _call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object:
     started = time.monotonic()  # The budget covers a new backend's imports too.
     freshness.require_same_code()
+    headroom.require()
     from dbautoml.engines.postgres.backend_session import BackendSession
 
     session = BackendSession(started)
@@ -154,6 +156,7 @@ def view_timeline(*arguments: Any) -> object:
 @_reporting
 def _view_timeline(*arguments: Any) -> object:
     freshness.require_same_code()
+    headroom.require()
     from dbautoml.engines.postgres import timeline
     from dbautoml.engines.postgres.backend_session import BackendSession
 
