@@ -5,9 +5,9 @@ import re
 import numpy as np
 import psycopg
 import pytest
-from random_models import chain, model_of, random_model, random_rows
+from random_models import chain, echo_model, model_of, random_model, random_rows
 
-from dbautoml.manifest import Column
+from dbautoml.manifest import NULL_TEXT, Column
 from dbautoml.quoting import identifier, literal
 from dbautoml.scoring import model as m
 from dbautoml.scoring.blob import write_blob
@@ -53,7 +53,15 @@ def test_it_equals_the_compiled_scorer(postgres_url, seed, kinds):
     np.testing.assert_allclose(numbers, expected.values, 1e-9, 1e-12)
     if expected.classes is not None:
         assert list(labels) == [model.manifest.classes[each] for each in expected.classes]
-    assert not re.search(r"\.\d\d|\.[1-9]", text)
+    assert not re.search(r"\.\d\d|\.[1-9]", text.replace(repr(2.0**63), ""))
+
+
+def test_the_categories_of_a_float_are_not_shown(postgres_url):
+    model = echo_model(Column("x", "category"), m.TextCode(0, ("70", "0.125", NULL_TEXT)))
+    rows = [[70.0], [0.125], [7.0], [float("nan")], [None]]
+    text, scored = score(postgres_url, model, {"x": "float8"}, rows)
+    assert [numbers[0] for _, numbers in scored] == [0, 1, 3, 2, 2]
+    assert "125" not in text
 
 
 def test_a_value_at_a_threshold_is_not_above_it(postgres_url):

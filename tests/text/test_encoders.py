@@ -47,7 +47,7 @@ def test_onnx_and_torch_give_what_transformers_does(family, tmp_path):
         encoder = Checkpoint.open(str(tmp_path)).load()
         np.testing.assert_allclose(Embedder(encoder, (1,))(rows), expected, atol=1e-4)
         reader = Encoded((0,), encoder, 190, (1,), np.eye(32), np.zeros(32))
-        padded = Network(reader, 0, 0.1, "cpu").eval()(rows).numpy()
+        padded = Network(reader, 0, "cpu")(rows).numpy()
         np.testing.assert_allclose(padded, expected, atol=1e-4)
 
 
@@ -87,7 +87,7 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
 @pytest.mark.parametrize(("module", "extra"), [("tokenizers", "text"), ("torch", "finetune")])
 def test_a_missing_extra_is_named(monkeypatch, module, extra):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=rf'pip install "dbautoml\[{extra}\]"'):
+    with pytest.raises(SetupError, match=rf"with the extra \[{extra}\]"):
         extras.require(module)
 
 
@@ -138,7 +138,7 @@ def test_other_languages_get_a_multilingual_encoder(plan, text):
 def test_tokens_are_cut_to_the_99th_percentile_and_batches_to_the_memory(plan):
     usual, long = "the order " * 15, "the order " * 500
     assert plan([usual] * 995 + [long] * 5).tokens == 32
-    roomy, tight = (plan([long] * 9, rows=10**5, gpu=size * GB) for size in (80, 6))
+    roomy, tight = (plan([long] * 9, rows=10**5, seconds=36_000, gpu=size * GB) for size in (80, 6))
     assert (roomy.tokens, tight.tokens) == (128, 128)
     assert roomy.batches[0] == 128
     assert 16 <= max(tight.batches) < 64

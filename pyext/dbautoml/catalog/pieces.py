@@ -26,13 +26,9 @@ def write(session: Session, version: ServedVersion, blob: bytes) -> bytes:
     # In one order, so that two transactions cannot each wait for the other.
     for digest, uses in sorted(Counter(hashes).items()):
         session.poll()
-        _count_uses(session, digest, uses)
-        if not session.catalog("SELECT 1 FROM automl.stored_pieces WHERE hash = $1", digest):
-            session.catalog(
-                "INSERT INTO automl.stored_pieces AS p VALUES ($1, $2, $3) "
-                "ON CONFLICT (hash) DO UPDATE SET uses = p.uses + excluded.uses",
-                *(digest, uses, bytes(by_hash[digest])),
-            )
+        if _count_uses(session, digest, uses) == uses:
+            content = bytes(by_hash[digest])
+            session.catalog("INSERT INTO automl.stored_pieces VALUES ($1, $2)", digest, content)
     session.catalog(
         "INSERT INTO automl.stored_version_pieces SELECT $1, $2, n, hash "
         "FROM unnest(CAST($3 AS text[])) WITH ORDINALITY AS listed (hash, n)",
@@ -54,8 +50,9 @@ def read(session: Session, version: ServedVersion) -> list[bytes]:
 def delete(session: Session, version: ServedVersion) -> None:
     """Also deletes the pieces that no other version has."""
     for digest, uses in sorted(Counter(_take_hashes(session, version)).items()):
-        _count_uses(session, digest, -uses)
-        session.catalog("DELETE FROM automl.stored_pieces WHERE hash = $1 AND uses = 0", digest)
+        if not _count_uses(session, digest, -uses):
+            for table in ("pieces", "piece_uses"):
+                session.catalog(f"DELETE FROM automl.stored_{table} WHERE hash = $1", digest)
 
 
 def _take_hashes(session: Session, version: ServedVersion) -> Iterator[str]:
@@ -66,7 +63,10 @@ def _take_hashes(session: Session, version: ServedVersion) -> Iterator[str]:
     return (digest for (digest,) in rows)
 
 
-def _count_uses(session: Session, digest: str, more: int) -> None:
-    session.catalog(
-        "UPDATE automl.stored_pieces SET uses = uses + $2 WHERE hash = $1", digest, more
+def _count_uses(session: Session, digest: str, more: int) -> int:
+    ((uses,),) = session.catalog(
+        "INSERT INTO automl.stored_piece_uses AS u VALUES ($1, $2) "
+        "ON CONFLICT (hash) DO UPDATE SET uses = u.uses + excluded.uses RETURNING uses",
+        *(digest, more),
     )
+    return int(uses)

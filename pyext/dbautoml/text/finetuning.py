@@ -4,7 +4,9 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import count
 
 import numpy as np
@@ -18,7 +20,8 @@ from dbautoml.text.network import Network
 from dbautoml.text.schedule import STEPS_PER_HORIZON, Attempt, Schedule, Tuned, Tuning
 
 _HEAD_RATE = 1e-3
-_DROPOUT, _WEIGHT_DECAY = 0.1, 0.01
+_WEIGHT_DECAY = 0.01
+_FEWEST_ROWS_A_THREAD = 8
 # Batches are cut from this many batches' rows, sorted by length, so that few tokens are padding.
 _BATCHES_PER_POOL = 50
 _STEPS_BETWEEN_CHECKS = 500
@@ -35,8 +38,6 @@ def gpu_memory() -> int:
 
 def fine_tune(tuning: Tuning) -> Tuned | None:
     """None if there was no time for a single step."""
-    torch.set_num_threads(tuning.threads)
-    torch.set_flush_denormal(True)
     return _Search(tuning).run()
 
 
@@ -99,15 +100,21 @@ class _Run:
     def __init__(
         self, tuning: Tuning, schedule: Schedule, tokenize: Callable[[str], Tokens], device: str
     ) -> None:
-        torch.manual_seed(tuning.seed)
         self._tuning, self._tokenize, self._device = tuning, tokenize, device
         # A schedule that has its steps is being repeated.
         self._last_step, self.schedule = schedule.steps, replace(schedule, steps=0)
         blocks = len(tuning.start.encoder.blocks)
-        self.network = Network(tuning.start, blocks // 5 * (device == "cpu"), _DROPOUT, device)
+        self.network = Network(tuning.start, blocks // 5 * (device == "cpu"), device)
         first = list(map(tokenize, tuning.texts[:_CENTRING_ROWS]))
-        self.network.eval().centre_on([[first[at] for at in rows] for rows in _by_length(first)])
+        self.network.centre_on([first[at] for at in rows] for rows in _by_length(first))
         learned = [each for each in self.network.blocks.parameters() if each.requires_grad]
+        self._weights = [*learned, *self.network.head.parameters()]
+        # Threads that share each product wait for each other hundreds of times a step, which on a
+        # busy server is no quicker than one thread. With a part of the batch each, they wait once.
+        parts = max(1, min(tuning.threads, schedule.batch // _FEWEST_ROWS_A_THREAD))
+        self._parts = parts if device == "cpu" else 1
+        torch.set_num_threads(tuning.threads // self._parts)
+        self._threads = ThreadPoolExecutor(self._parts, "", torch.set_flush_denormal, (True,))
         self._rates = (schedule.rate, schedule.rate, _HEAD_RATE)
         groups = [
             {"params": [each for each in learned if each.dim() > 1], "weight_decay": _WEIGHT_DECAY},
@@ -170,21 +177,30 @@ class _Run:
         share = self.schedule.share_of_rate(self.schedule.steps)
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * share
-        in_half = self._device == "cuda" and torch.cuda.is_bf16_supported(False)
-        with torch.autocast(self._device, torch.bfloat16, enabled=in_half):
-            raw = self.network.train()(rows).float()
-        # For every task, the loss's gradient at the outputs is their error.
-        errors = labels.errors(raw.detach().cpu().numpy()) / self.schedule.batch
-        raw.backward(torch.tensor(errors, device=self._device))
+        parts = [slice(at, None, self._parts) for at in range(min(self._parts, len(rows)))]
+        gradients = self._threads.map(lambda at: self._gradients(rows[at], labels.take(at)), parts)
+        for weights, *own in zip(self._weights, *gradients, strict=True):
+            weights.grad = reduce(torch.Tensor.add_, own)
         self._optimiser.step()
         self._optimiser.zero_grad()
         self.schedule = replace(self.schedule, steps=self.schedule.steps + 1)
 
+    def _gradients(self, rows: Sequence[Tokens], labels: Labelled) -> Sequence[torch.Tensor]:
+        in_half = self._device == "cuda" and torch.cuda.is_bf16_supported(False)
+        with torch.autocast(self._device, torch.bfloat16, enabled=in_half):
+            raw = self.network(rows).float()
+        # For every task, the loss's gradient at the outputs is their error.
+        errors = labels.errors(raw.detach().cpu().numpy()) / self.schedule.batch
+        return torch.autograd.grad(raw, self._weights, torch.tensor(errors, device=self._device))
+
     def predict(self, rows: Sequence[Tokens]) -> Singles:
         outputs = np.empty((len(rows), len(self._tuning.start.bias)), np.float32)
-        with torch.no_grad():
-            for batch in _by_length(rows):
-                outputs[batch] = self.network.eval()([rows[at] for at in batch]).cpu().numpy()
+
+        def fill(batch: NDArray[np.intp]) -> None:
+            with torch.no_grad():
+                outputs[batch] = self.network([rows[at] for at in batch]).cpu().numpy()
+
+        list(self._threads.map(fill, _by_length(rows)))
         return outputs
 
 

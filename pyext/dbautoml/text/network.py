@@ -1,6 +1,6 @@
 """An encoded reader in torch, on the same arrays that scoring runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -29,44 +29,43 @@ class _Affine(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, block: Block, heads: int, epsilon: float, dropout: float) -> None:
+    def __init__(self, block: Block, heads: int, epsilon: float) -> None:
         super().__init__()
         self.parts = nn.ModuleList(_Affine(getattr(block, f.name), epsilon) for f in fields(block))
-        self._heads, self._dropout = heads, dropout
+        self._heads = heads
 
     def forward(self, x: Tensor, attention_bias: Tensor) -> Tensor:
         attend, merge, merged_norm, expand, contract, norm = self.parts
         rows, length, size = x.shape
         asked = attend(x).view(rows, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(*asked.unbind(), attention_bias)
-        x = merged_norm(x + self._drop(merge(attended.transpose(1, 2).reshape(rows, length, size))))
-        result: Tensor = norm(x + self._drop(contract(functional.gelu(expand(x)))))
+        x = merged_norm(x + merge(attended.transpose(1, 2).reshape(rows, length, size)))
+        result: Tensor = norm(x + contract(functional.gelu(expand(x))))
         return result
-
-    def _drop(self, x: Tensor) -> Tensor:
-        return functional.dropout(x, self._dropout, self.training)
 
     def arrays(self) -> Block:
         return Block(*(part.arrays() for part in self.parts if isinstance(part, _Affine)))
 
 
 class Network(nn.Module):
-    """The words' vectors and the first `frozen` blocks stay as they are, and so stay shared."""
+    """The words' vectors and the first `frozen` blocks stay as they are, and so stay shared.
 
-    def __init__(self, start: Encoded, frozen: int, dropout: float, device: str) -> None:
+    It has no dropout, which would take a fifth of a CPU's time from runs that are short already.
+    """
+
+    def __init__(self, start: Encoded, frozen: int, device: str) -> None:
         super().__init__()
         encoder, self._start, self._device = start.encoder, start, device
         self.norm = _Affine(encoder.norm, encoder.epsilon).requires_grad_(False)
         self.blocks = nn.ModuleList(
-            _Block(block, encoder.heads, encoder.epsilon, dropout * (number >= frozen))
-            for number, block in enumerate(encoder.blocks)
+            _Block(block, encoder.heads, encoder.epsilon) for block in encoder.blocks
         )
         self.blocks[:frozen].requires_grad_(False)
         self.head = _Affine(Affine(start.weights.astype("f"), start.bias.astype("f")), 0)
         self._centre = torch.zeros(len(start.weights), device=device)
         self.to(device)
 
-    def centre_on(self, batches: Sequence[Sequence[Tokens]]) -> None:
+    def centre_on(self, batches: Iterable[Sequence[Tokens]]) -> None:
         """The head reads centred vectors, or each step of its weights would move its bias far."""
         with torch.no_grad():
             self._centre = torch.cat([self._pooled(rows) for rows in batches]).mean(dim=0)

@@ -19,7 +19,9 @@ from dbautoml.text.checkpoints import Architecture, Checkpoint
 
 MOST_TRIALS = 5
 _MOST_TOKENS, _FEWEST_TOKENS = 128, 16
-_BATCHES = (128, 64, 32, 16)
+# Each batch size, and the steps that a run must have to use it.
+_BATCHES = {128: 1_000, 64: 1_000, 32: 300, 16: 0}
+_SMALLEST_BATCH = min(_BATCHES)
 _RATES = (3e-5, 2e-5)
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 6
 _STEPS_PER_RUN = 600
@@ -117,17 +119,17 @@ def _choose_encoder(sample: Sequence[str], options: FitOptions, means: Means) ->
         has_time = (
             _affordable_epochs(_KNOWN[BASE], np.mean(lengths).item(), means) >= _FEWEST_EPOCHS
         )
-        if has_time and _fits(_KNOWN[BASE], int(max(lengths)), _BATCHES[-1], means):
+        if has_time and _fits(_KNOWN[BASE], int(max(lengths)), _SMALLEST_BATCH, means):
             wanted = [BASE, SMALL]
     allowed = options.encoders or wanted
     return next((name for name in wanted if name in allowed), allowed[0])
 
 
 def _batches(shape: Architecture, tokens: int, means: Means) -> tuple[int, ...]:
-    """The largest that fits in memory and leaves an epoch enough steps; then its neighbour."""
+    """The largest that fits in memory and leaves a run enough steps; then its neighbour."""
     fitting = [batch for batch in _BATCHES if _fits(shape, tokens, batch, means)]
     rows = means.rows * min(1.0, _affordable_epochs(shape, tokens / 2, means) / _FEWEST_EPOCHS)
-    batch = next((b for b in fitting if _FEWEST_EPOCHS * rows / b >= _STEPS_PER_RUN), _BATCHES[-1])
+    batch = next((b for b in fitting if _FEWEST_EPOCHS * rows / b >= _BATCHES[b]), _SMALLEST_BATCH)
     return (batch, *[other for other in (batch // 2, batch * 2) if other in fitting][:1])
 
 

@@ -15,6 +15,7 @@ from dbautoml.session import Scan, Source
 
 _CURSORS = itertools.count(1)
 _SECONDS_PER_STEP = 0.1
+_ROUND_TRIPS_PER_STEP = 20
 _BYTES_PER_STEP = 8 * 2**20
 # Past this, sampling reads some of the pages and not all of them.
 _HUGE_BYTES, _SPARSE_SHARE = 2**30, 0.02
@@ -33,6 +34,8 @@ class Pace:
     def __init__(self, most: int) -> None:
         self.rows = 16
         self._most = most
+        # Far from the server, fewer rows would make a step no quicker.
+        self._seconds = max(_SECONDS_PER_STEP, _ROUND_TRIPS_PER_STEP * caller.round_trip_seconds())
         self._began = time.monotonic()
 
     def start(self) -> int:
@@ -41,7 +44,7 @@ class Pace:
 
     def done(self, size: int = 0) -> None:
         seconds = time.monotonic() - self._began
-        load = max(seconds / _SECONDS_PER_STEP, size / _BYTES_PER_STEP, 1 / 8)
+        load = max(seconds / self._seconds, size / _BYTES_PER_STEP, 1 / 8)
         self.rows = max(1, min(self._most, int(self.rows / load)))
 
 

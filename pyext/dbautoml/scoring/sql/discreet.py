@@ -16,8 +16,11 @@ from dbautoml.scoring.model import Model
 from dbautoml.scoring.sql import writer
 from dbautoml.scoring.sql.columns import SqlColumn
 from dbautoml.scoring.sql.expressions import Dialect, Script, Sql
+from dbautoml.scoring.values import match_columns
 
 CONSTANTS = "automl_constants"
+# For the function, so that a float has the same text in every session.
+SETTINGS = "SET extra_float_digits = 1"
 # A row's columns may be stored compressed, and would then be unpacked at every look-up.
 UNPACKED = "numbers || '{}'::float8[], levels || '[]'::jsonb, classes || '[]'::jsonb"
 
@@ -29,9 +32,8 @@ def to_sql(model: Model, columns: Mapping[str, SqlColumn]) -> tuple[writer.SqlMo
     """The model in terms of the row `CONSTANTS`, and a SELECT that gives that row."""
     classes, constants = model.manifest.classes, _Constants()
     numbered = replace(model.manifest, classes=tuple(map(str, range(len(classes)))))
-    written = writer.to_sql(
-        replace(model, manifest=numbered), "postgres", columns, new_script=constants.script
-    )
+    model, columns = replace(model, manifest=numbered), _without_float_categories(model, columns)
+    written = writer.to_sql(model, "postgres", columns, new_script=constants.script)
     settled = constants.rank_thresholds()
     stages = tuple(
         tuple(
@@ -43,6 +45,20 @@ def to_sql(model: Model, columns: Mapping[str, SqlColumn]) -> tuple[writer.SqlMo
     label = f"({CONSTANTS}.classes ->> CAST({written.prediction} AS int))"
     written = replace(written, stages=stages, prediction=label if classes else written.prediction)
     return written, constants.select(classes)
+
+
+def _without_float_categories(
+    model: Model, columns: Mapping[str, SqlColumn]
+) -> dict[str, SqlColumn]:
+    """The writer would list a float's categories in the SQL. A decimal's it looks up."""
+    names, changed = list(columns), dict(columns)
+    wanted = model.manifest.columns
+    for column, at in zip(wanted, match_columns(wanted, names), strict=True):
+        if column.kind == "category" and (source := columns[names[at]]).family == "float":
+            digits = f"CAST(CAST({source.sql} AS text) AS numeric)"
+            finite = f"CASE WHEN abs({source.sql}) < 'Infinity' THEN {digits} END"
+            changed[names[at]] = SqlColumn(finite, "decimal")
+    return changed
 
 
 class _Constants:

@@ -12,7 +12,7 @@ def check_installed(module: str) -> None:
         extra = "finetune" if module == "torch" else "text"
         raise SetupError(
             f"This needs {module}, which is not installed",
-            f'Run: pip install "dbautoml[{extra}]". For Postgres, then run dbautoml install again.',
+            f"Install dbautoml with the extra [{extra}]. For Postgres, then run dbautoml install.",
         )
 
 
