@@ -1,11 +1,16 @@
 -- A text encoder is cut from the end of its blob into pieces. Each is stored once, however many
 -- versions have it, and none comes near Postgres's limit on the size of a value.
 
--- Counting the uses in the row itself makes an add and a drop of the same piece take turns.
 CREATE TABLE stored_pieces (
     hash text PRIMARY KEY,
-    uses integer NOT NULL,
     content bytea NOT NULL
+);
+
+-- Writing a piece's count makes an add and a drop of it take turns. The counts stand apart because
+-- DuckDB would write the contents again with each change.
+CREATE TABLE stored_piece_uses (
+    hash text PRIMARY KEY,
+    uses integer NOT NULL
 );
 
 -- A version's blob is its file 'model', followed by these in order. Positions count from 1.
