@@ -126,7 +126,7 @@ def read_blob(blob: bytes) -> Model:
         manifest, contents = _read_manifest(blob), wire.Contents(blob)
         plan, keys = _plan(manifest["plan"]), contents.node("series").strings("value_strings")
 
-        def part(kind: Any, prefix: str, **given: object) -> Any:
+        def part(kind: Any, prefix: str, /, **given: object) -> Any:
             stored = (field.name for field in fields(kind) if field.name not in given)
             return kind(**given, **{name: contents.tensor(f"{prefix}.{name}") for name in stored})
 

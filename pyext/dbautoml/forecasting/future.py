@@ -36,7 +36,8 @@ def with_future(panel: Panel, table: pa.Table | None, columns: Columns, grid: Gr
         when = spell_moment(grid.calendar.timestamps(panel.cell_periods[[cell]])[0])
         raise DataError(
             f'The future table has no value of "{name}"{whose} at {when}',
-            f"It needs a row for each of the {panel.horizon} periods after the history.",
+            f"It needs a row for each of the {panel.horizon} periods after the history. "
+            'The option "exclude" leaves a column out.',
         )
     return panel
 

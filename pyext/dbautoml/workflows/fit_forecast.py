@@ -16,9 +16,10 @@ from dbautoml.forecasting.request import ForecastRequest, ForecastResult
 from dbautoml.messages import Notice
 from dbautoml.records import Progress
 from dbautoml.session import Session, Source, SourceColumn
+from dbautoml.training.request import Journal
 from dbautoml.workflows.allowance import resources, start_trainer
 from dbautoml.workflows.distil import own_source
-from dbautoml.workflows.fit import claim_name, figure, save, under_job
+from dbautoml.workflows.fit import claim_name, figure, save
 from dbautoml.workflows.forecast import open_forecaster, read_all
 from dbautoml.workflows.inspecting import optional_column
 
@@ -93,7 +94,10 @@ def _check_roles(target: SourceColumn, time: SourceColumn, options: ForecastOpti
 def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> Version:
     session.check_writable()
     with start_trainer(session, _PIPELINE) as trainer:
-        request, journal = under_job(session, trainer, _read(session, call))
+        request, journal = _read(session, call), None
+        if job := session.job:
+            job.on_cancel(trainer.stop)
+            journal = Journal(job.checkpoints(), job.save_checkpoint)
         result = trainer.call(
             f"{_PIPELINE}.fit", request, ForecastResult, session.report, session.poll, journal
         )

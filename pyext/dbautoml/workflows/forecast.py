@@ -37,7 +37,7 @@ def read_all(
     for column in columns:
         if column.family == "other":
             raise DataError(
-                f'The column "{column.name}" has the type {column.type}, which a forecast cannot use'
+                f'The column "{column.name}" has the type {column.type}, which cannot be used'
             )
     most = (memory or default_memory()) // (_BYTES_PER_ROW + _BYTES_PER_VALUE * len(columns))
     batches, rows = [], 0

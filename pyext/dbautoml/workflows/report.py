@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from dbautoml.analysis import effects, snapshot
-from dbautoml.analysis.report.facts import Behaviour, Facts, History
+from dbautoml.analysis.report.facts import Behaviour, Facts, History, Records
 from dbautoml.analysis.report.page import render
-from dbautoml.catalog import details
-from dbautoml.catalog.versions import Version
+from dbautoml.catalog import details, versions
+from dbautoml.catalog.versions import Forecasts, Version
 from dbautoml.lineage import Lineage
 from dbautoml.records import (
     FeatureRecord,
@@ -25,11 +25,26 @@ _DEPENDENCE_CHARTS = 6
 
 
 def report(session: Session, model: str) -> str:
-    opened = open_model(session, model)
-    version, held_out = opened.version, opened.model.file(snapshot.HELD_OUT_FILE)
+    version = versions.find(session, model)
+    records = _records(session, version)
+    if version.task == Forecasts.task:
+        from dbautoml.workflows import forecast_report
+
+        return forecast_report.report(session, version, records)
+    served = open_model(session, version.reference).model
+    held_out = served.file(snapshot.HELD_OUT_FILE)
     facts = Facts(
+        **vars(records),
+        manifest=served.manifest,
+        held_out=None if held_out is None else snapshot.read_held_out(held_out),
+        behaviour=_behaviour(served),
+    )
+    return render(facts, session.poll)
+
+
+def _records(session: Session, version: Version) -> Records:
+    return Records(
         reference=version.reference,
-        manifest=opened.model.manifest,
         score=Score(
             version.metric, version.score, version.score_low, version.score_high, version.baseline
         ),
@@ -39,10 +54,7 @@ def report(session: Session, model: str) -> str:
         stages=details.read_records(session, version, StageRecord),
         trials=details.read_records(session, version, TrialRecord),
         leaderboard=details.read_records(session, version, LeaderboardEntry),
-        held_out=None if held_out is None else snapshot.read_held_out(held_out),
-        behaviour=_behaviour(opened.model),
     )
-    return render(facts, session.poll)
 
 
 def _history(session: Session, version: Version) -> History:
@@ -69,7 +81,8 @@ def _behaviour(model: Served) -> Behaviour | None:
     if not columns or model.file(snapshot.EXAMPLES_FILE) is None:
         return None
     importance, background = explain.importance(model), explain.background_of(model)
-    positions = {column.name: at for at, column in enumerate(columns)}
+    # A text has no range of values to draw a curve over.
+    positions = {column.name: at for at, column in enumerate(columns) if column.kind != "text"}
     leaders = [positions[row.feature] for row in importance if row.feature in positions]
     curves = [
         (columns[at], effects.dependence(model.scorer, background, at))

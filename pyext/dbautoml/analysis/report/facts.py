@@ -44,11 +44,10 @@ class History:
 
 
 @dataclass(frozen=True)
-class Facts:
-    """An imported version has few records, and the page leaves out what they would show."""
+class Records:
+    """An imported version has few, and the page leaves out what they would show."""
 
     reference: str
-    manifest: Manifest
     score: Score
     history: History
     features: Sequence[FeatureRecord]
@@ -56,5 +55,10 @@ class Facts:
     stages: Sequence[StageRecord]
     trials: Sequence[TrialRecord]
     leaderboard: Sequence[LeaderboardEntry]
+
+
+@dataclass(frozen=True)
+class Facts(Records):
+    manifest: Manifest
     held_out: HeldOut | None
     behaviour: Behaviour | None

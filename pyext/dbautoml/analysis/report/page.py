@@ -20,7 +20,7 @@ from dbautoml.scoring.predictions import decide
 
 def render(facts: Facts, poll: Callable[[], None]) -> str:
     shown, classes = _quality(facts, poll), quality.drawn_classes(facts.manifest, facts.held_out)
-    return _template().render(
+    return template("page.html").render(
         shown,
         facts=facts,
         verdict=verdict(facts, shown["measured"], shown["curves"]),
@@ -36,10 +36,9 @@ def _quality(facts: Facts, poll: Callable[[], None]) -> dict[str, Any]:
     shown: dict[str, Any] = {"measured": {}, "curves": [], "plots": [], "grid": None}
     if held_out is None or score.value is None:
         return shown
-    predicted = decide(held_out.values, manifest).classes
-    outcomes = Outcomes(
-        held_out.actual, held_out.values, None if predicted is None else predicted.astype(int)
-    )
+    decided = decide(held_out.values, manifest)
+    predicted = decided.chosen if decided.classes is None else decided.classes.astype(int)
+    outcomes = Outcomes(held_out.actual, held_out.values, predicted)
     measured = evaluate(manifest, [Rows([outcomes], held_out.weights)], poll)
     # The fit measured its own metric on all the rows, where these are a sample.
     own = Measurement(score.metric, score.value, score.low, score.high, score.baseline)
@@ -55,12 +54,12 @@ def _quality(facts: Facts, poll: Callable[[], None]) -> dict[str, Any]:
     return shown | {
         "curves": curves,
         "plots": plots,
-        "grid": quality.confusion_grid(manifest, outcomes),
+        "grid": None if decided.classes is None else quality.confusion_grid(manifest, outcomes),
     }
 
 
 @cache
-def _template() -> Template:
+def template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader("dbautoml.analysis.report"),
         autoescape=True,
@@ -83,4 +82,4 @@ def _template() -> Template:
         "STAGE_NAMES": search.STAGE_NAMES,
         "ENSEMBLE_NAMES": search.ENSEMBLE_NAMES,
     }
-    return environment.get_template("page.html")
+    return environment.get_template(name)

@@ -13,6 +13,7 @@ from dbautoml.scoring.model import Floats
 
 _TICKS = 5
 _DAY = 86_400
+_DATE_PATTERNS = ((4000, "%Y"), (200, "%b %Y"), (3, "%d %b"), (0.01, "%d %b %H:%M"), (0, "%X"))
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Axis:
     @classmethod
     def of_dates(cls, title: str, moments: Floats) -> "Axis":
         low, span = moments.min(), max(np.ptp(moments), 1)
-        pattern = "%b %Y" if span > 200 * _DAY else "%d %b" if span > 3 * _DAY else "%d %b %H:%M"
+        pattern = next(pattern for days, pattern in _DATE_PATTERNS if span >= days * _DAY)
         epoch, marks = datetime(1970, 1, 1, tzinfo=UTC), low + span * np.array([0.1, 0.5, 0.9])
         ticks = [(mark, (epoch + timedelta(seconds=mark)).strftime(pattern)) for mark in marks]
         return cls(title, low, low + span, ticks)
@@ -73,6 +74,8 @@ class Plot:
     x: Axis
     y: Axis
     marks: Sequence[Mark]
+    # Words on the plot, each with its place from the left and from the bottom.
+    notes: Sequence[tuple[float, float, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,10 @@ class Plane:
 
     def dots(self, xs: ArrayLike, ys: ArrayLike, style: str, label: str | None = None) -> Mark:
         return Mark(dots_path(self.x.place(xs), 100 - self.y.place(ys)), f"dots {style}", label)
+
+    def band(self, xs: Floats, low: Floats, high: Floats, style: str, label: str) -> Mark:
+        outline = self.line(np.r_[xs, xs[::-1]], np.r_[low, high[::-1]], style)
+        return Mark(f"{outline.path}Z", f"band {style}", label)
 
     def plot(self, title: str, caption: str, marks: Sequence[Mark]) -> Plot:
         return Plot(title, caption, self.x, self.y, marks)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbautoml.analysis.labels import has_class
 from dbautoml.analysis.ranking import Ranking
 from dbautoml.analysis.report.formats import figure, percent
 from dbautoml.analysis.report.plots import Axis, Plane, Plot
@@ -35,19 +36,20 @@ class ClassCurve:
 
 def drawn_classes(manifest: Manifest, held_out: HeldOut | None) -> list[int]:
     """The number, the positive class, or the commonest classes, as positions among the outputs."""
-    if manifest.task != "multiclass":
+    if manifest.task in ("binary", "regression"):
         return [len(manifest.classes) // 2]
     actual = np.empty(0) if held_out is None else held_out.actual
-    counts = np.bincount(actual.astype(np.intp), minlength=len(manifest.classes))
+    positions = np.nonzero(actual)[1] if actual.ndim == 2 else actual.astype(np.intp)
+    counts = np.bincount(positions, minlength=len(manifest.classes))
     return sorted(np.argsort(-counts, kind="stable")[:_MOST_SERIES].tolist())
 
 
 def class_curves(manifest: Manifest, held_out: HeldOut) -> list[ClassCurve]:
     curves, weights = [], held_out.weights
     for number, at in enumerate(drawn_classes(manifest, held_out)):
-        if 0 < np.count_nonzero(held_out.actual == at) < len(weights):
+        if 0 < np.count_nonzero(has_class(held_out.actual, at)) < len(weights):
             with Ranking() as ranking:
-                positive = weights * (held_out.actual == at)
+                positive = weights * has_class(held_out.actual, at)
                 ranking.add(held_out.values[:, at], weights - positive, positive)
                 totals = np.hstack([block.cumulative() for block in ranking.blocks()])
                 label = "Model" if manifest.task == "binary" else manifest.classes[at]
@@ -100,6 +102,10 @@ def precision_plot(curves: Sequence[ClassCurve]) -> Plot:
 
 
 def calibration_plot(outcomes: Outcomes, weights: Floats) -> Plot:
+    if outcomes.actual.ndim == 2:  # Each label of each row is one yes or no.
+        chances = outcomes.values.ravel()
+        weights = np.repeat(weights, outcomes.values.shape[1])
+        outcomes = Outcomes(outcomes.actual.ravel(), np.column_stack([1 - chances, chances]))
     is_binary = outcomes.values.shape[1] == 2
     chosen = np.ones(len(weights), np.intp) if is_binary else outcomes.values.argmax(axis=1)
     said, happened = outcomes.values[np.arange(len(weights)), chosen], outcomes.actual == chosen

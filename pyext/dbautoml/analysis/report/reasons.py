@@ -35,12 +35,14 @@ class Reasons:
         self._manifest, self._behaviour, self._classes = manifest, behaviour, classes
         self._explained: Explanations = behaviour.explained
         self._shares = bool(manifest.classes)
+        self._has_many = manifest.task in ("multiclass", "multilabel")
         self._sizes = np.abs(self._explained.contributions).mean(axis=0)
         self._order = np.argsort(-self._sizes, kind="stable")
         self._names = [column.name for column in manifest.columns]
         self.output = {
             "binary": f"Probability of “{''.join(manifest.classes[1:])}”",
             "multiclass": "Probability of the predicted class",
+            "multilabel": "Probability of the likeliest label",
             "regression": f"Predicted {manifest.target}",
         }[manifest.task]
 
@@ -73,10 +75,10 @@ class Reasons:
         legend = [
             Mark("", "dots c0", "Low value"),
             Mark("", f"dots c{_SHADES - 1}", "High value"),
-            Mark("", "dots plain", "Category or NULL"),
+            Mark("", "dots plain", "Category, text or NULL"),
         ]
         caption = f"The SHAP values of {len(self._explained.rows)} rows. Each dot is one row."
-        if self._manifest.task == "multiclass":
+        if self._has_many:
             caption += " It shows the effect on that row's predicted class."
         return RowChart("SHAP summary", caption, axis, rows, [_upright(axis, 0)], legend)
 
@@ -102,7 +104,7 @@ class Reasons:
         ranked = np.argsort(self._explained.predictions, kind="stable")
         high, low = ranked[int(0.95 * len(ranked))], ranked[int(0.05 * len(ranked))]
         titles = ("Waterfall: a high prediction", "Waterfall: a low prediction")
-        if self._manifest.task == "multiclass":
+        if self._has_many:
             titles = ("Waterfall: a sure prediction", "Waterfall: an unsure prediction")
         return [self._waterfall(titles[0], high), self._waterfall(titles[1], low)]
 
@@ -119,10 +121,9 @@ class Reasons:
         if rest := len(order) - len(shown):
             steps.append((f"{rest:,} others", "", parts[order[_MOST_STEPS:]].sum()))
         levels = base + np.cumsum([0, *(part for *_, part in steps)])
-        is_multiclass = self._manifest.task == "multiclass"
         output = (
             f"Probability of “{self._manifest.classes[explained.outputs[row]]}”"
-            if is_multiclass
+            if self._has_many
             else self.output
         )
         axis = self._axis(output, levels)
@@ -177,7 +178,7 @@ class Reasons:
         """On one scale, so that the columns can be compared."""
         curves = self._behaviour.curves
         outputs = self._classes
-        title = "Probability" if self._manifest.task == "multiclass" else self.output
+        title = "Probability" if self._has_many else self.output
         axis = self._axis(title, np.concatenate([curve.outputs[:, outputs] for _, curve in curves]))
         return [
             self._by_value(column, curve, axis, outputs)

@@ -13,6 +13,7 @@ from dbautoml.records import LeaderboardEntry
 
 STAGE_NAMES = {
     "read": "Read the table",
+    "text": "Read the text",
     "floor": "Fit a first model",
     "construct": "Combine columns",
     "select": "Compare algorithms",

@@ -66,6 +66,11 @@ def _ranking(curve: ClassCurve, positive: str) -> str:
 
 
 def _decisions(measured: Mapping[str, Measurement]) -> str:
+    if exact := measured.get("exact_match"):
+        return (
+            f"It names exactly the right labels for {percent(exact.value or 0, 1)} of rows. Always "
+            f"naming the same ones would be right for {percent(exact.baseline or 0, 1)}."
+        )
     accuracy = measured["accuracy"]
     return (
         f"It names the right class for {percent(accuracy.value or 0, 1)} of rows. Always naming "

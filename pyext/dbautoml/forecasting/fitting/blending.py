@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbautoml.forecasting.fitting.backtest import Window
-from dbautoml.forecasting.fitting.significance import p_of_gain
+from dbautoml.forecasting.fitting.significance import is_no_random_walk, p_of_gain
 from dbautoml.forecasting.forecaster import Forecaster
 from dbautoml.forecasting.history import Integers, row_means
-from dbautoml.forecasting.methods import BASELINES
+from dbautoml.forecasting.methods import BASELINES, METHODS, Shared
 from dbautoml.scoring.model import Floats
 
 _BAGS, _PICKS, _METHOD_SHARE = 32, 8, 0.5
-_MOST_CELLS = 25_000
+_MOST_CELLS, _MOST_SERIES_TO_TEST = 25_000, 500
 _LEAST_WEIGHT = 0.03
+_PRIOR_SHARE, _NEARLY, _SHARED_FAVOUR = 0.67, 0.07, 4
 # What it takes to be preferred to the last value.
-_LEAST_GAIN, _CHANCE = 0.01, 0.025
+_LEAST_GAIN, _PLAIN_GAIN, _CHANCE = 0.01, 0.6, 0.01
 # A series whose errors dwarf its own history would otherwise decide for all.
 _LARGEST_ERROR = 8
 
@@ -33,19 +34,25 @@ def choose(window: Window, forecasts: Mapping[str, Floats], by: Forecaster, seed
         return Choice({"naive": 1.0}, "the history is too short to test anything on")
     emphasis = row_emphasis(window, by) * _restraint(window, forecasts)
 
+    last, has_pattern = forecasts["naive"], _has_pattern(window, by)
+
     def loss(forecast: Floats) -> float:
         return float(window.row_losses(forecast) @ emphasis[window.judged])
 
     def beats(better: Floats, worse: Floats) -> bool:
+        if loss(better) >= (1 - _LEAST_GAIN) * loss(worse):
+            return False
+        if loss(better) < (1 - _PLAIN_GAIN) * loss(worse) or (has_pattern and worse is last):
+            return True
         # A single step has many independent errors, and so shows a small skill soonest.
-        steps = {1, window.actual.shape[1]}
-        is_sure = min(p_of_gain(window, better, worse, each) for each in steps) < _CHANCE
-        return is_sure and loss(better) < (1 - _LEAST_GAIN) * loss(worse)
+        steps = {1: _CHANCE, window.actual.shape[1]: _CHANCE / 10}
+        return any(p_of_gain(window, better, worse, n) < chance for n, chance in steps.items())
 
     baseline = _baseline(forecasts, loss, beats)
     if set(forecasts) <= set(BASELINES):
         return Choice({baseline: 1.0}, "no other method was backtested")
-    weights, unseen = _bagged(window, forecasts, emphasis, np.random.default_rng(seed))
+    prior = _prior({method: loss(each) for method, each in forecasts.items()}, len(by.panel))
+    weights, unseen = _bagged(window, forecasts, emphasis, prior, np.random.default_rng(seed))
     plain = forecasts["zero" if baseline == "zero" else "naive"]
     if beats(unseen, plain) and loss(unseen) < loss(forecasts[baseline]):
         return Choice(weights)
@@ -61,8 +68,14 @@ def _baseline(
     chosen = "zero" if "zero" in forecasts and loss(forecasts["zero"]) < loss(last) else "naive"
     if (seasonal := forecasts.get("seasonal_naive")) is None:
         return chosen
-    is_clear = beats(seasonal, forecasts[chosen]) or loss(seasonal) < 0.5 * loss(forecasts[chosen])
-    return "seasonal_naive" if is_clear else chosen
+    return "seasonal_naive" if beats(seasonal, forecasts[chosen]) else chosen
+
+
+def _has_pattern(window: Window, by: Forecaster) -> bool:
+    """A few short backtests prove little, but the whole history before them may prove enough."""
+    latest = window.rows.take(window.back == window.back.min()).take(slice(_MOST_SERIES_TO_TEST))
+    found = [is_no_random_walk(block, by.outlook.season) for _, block in latest.blocks()]
+    return bool(found) and bool(np.concatenate(found).mean() >= 0.5)
 
 
 def row_emphasis(window: Window, by: Forecaster) -> Floats:
@@ -74,6 +87,19 @@ def _restraint(window: Window, forecasts: Mapping[str, Floats]) -> Floats:
     typical = np.median([row_means(window.errors(each)) for each in forecasts.values()], axis=0)
     largest = _LARGEST_ERROR ** (1 + window.squared) * max(float(np.median(typical)), 1)
     return np.asarray(largest / np.maximum(typical, largest))
+
+
+def _prior(losses: Mapping[str, float], series: int) -> Floats:
+    """Nearly equal weights for all that are nearly as good as the best.
+
+    A window is one stretch of time, whose luck a fitted blend follows. And of many series, the
+    shared models gain most from the later history that the final fit adds.
+    """
+    values = np.array(list(losses.values()))
+    weights = np.exp(-(values / max(values.min(), 1e-12) - 1).clip(0) / _NEARLY)
+    favour = 1 + (_SHARED_FAVOUR - 1) * min(series / 200, 1)
+    weights *= [favour if isinstance(METHODS[method], Shared) else 1 for method in losses]
+    return np.asarray(weights / weights.sum())
 
 
 def _clusters(window: Window) -> Integers:
@@ -89,12 +115,12 @@ def _bagged(
     window: Window,
     forecasts: Mapping[str, Floats],
     emphasis: Floats,
+    prior: Floats,
     generator: np.random.Generator,
 ) -> tuple[dict[str, float], Floats]:
     """The mean of greedy blends, each of half the methods on half the rows (after Caruana).
 
-    That shrinks the weights towards equal ones. It also gives a blend for each row from the bags
-    that did not hold it.
+    It also gives a blend for each row from the bags that did not hold it.
     """
     steps = window.actual.shape[1]
     stacked = np.stack([forecast[:, :steps] for forecast in forecasts.values()])
@@ -110,6 +136,7 @@ def _bagged(
         cells = np.flatnonzero(~absent[bag, clusters[rows]])
         cells = generator.permutation(cells if len(cells) else len(rows))[:_MOST_CELLS]
         bags[bag] = _greedy(misses[:, cells], weights[cells], window.squared, generator)
+    bags = (1 - _PRIOR_SHARE) * bags + _PRIOR_SHARE * prior
     unseen_weights = (absent.T @ bags / absent.sum(axis=0)[:, None])[clusters]
     unseen = np.einsum("rm,mrs->rs", unseen_weights, stacked)
     mean = bags.mean(axis=0)

@@ -6,7 +6,6 @@ from dbautoml.forecasting.fitting import learners, smoothers
 from dbautoml.forecasting.fitting.lesson import Candidate
 from dbautoml.forecasting.history import History, Outlook, lengths_of
 from dbautoml.forecasting.methods import BASELINES, METHODS
-from dbautoml.forecasting.windows import lag_count
 
 _ORDER = (
     *BASELINES, "mean", "drift", "croston", "tsb", "theta", "ses", "damped_trend",
@@ -24,17 +23,17 @@ _FEWEST_WINDOWS = {"linear": 40, "lightgbm": 100, "network": 200, "adjusted_netw
 def suitable(history: History, outlook: Outlook, allowed: tuple[str, ...] | None) -> list[str]:
     """The baselines are tried whatever is `allowed`, since the rest are measured against them."""
     zeros = np.concatenate([(b == 0).sum(axis=1) / lengths_of(b) for _, b in history.blocks()])
-    windows = np.maximum(history.lengths - min(lag_count(outlook), outlook.season + 3), 0).sum()
+    windows = learners.window_counts(history, outlook).sum()
     applies = {
         "seasonal_naive": bool(outlook.seasons),
         "zero": (zeros > 0.5).any(),
         "multi_season": len(outlook.seasons) > 1,
         **dict.fromkeys(("croston", "tsb"), (zeros > 0.2).any()),
         **{name: bool(outlook.seasons) for name in METHODS if name.startswith("hw_")},
-        **{name: windows >= fewest for name, fewest in _FEWEST_WINDOWS.items()},
     }
     return [
         name
         for name in _ORDER
         if (applies.get(name, True) if allowed is None or name in BASELINES else name in allowed)
+        and windows >= _FEWEST_WINDOWS.get(name, 0)
     ]

@@ -79,7 +79,7 @@ def find_grid(rows: Rows, target: str, options: ForecastOptions, zone: str | Non
     regular = _regular_calendar(_Times(series, wall_clock(moments, zone)))
     asked = options.frequency
     if regular and (asked is None or (asked.unit, asked.step) == (regular.unit, regular.step)):
-        chosen = replace(regular, slots=asked.slots) if asked and asked.slots else regular
+        chosen = asked if asked and asked.step == DAY else regular
     else:
         chosen = asked or _event_calendar(wall_clock(moments, zone))
     calendar = replace(chosen, zone=zone)

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from dbautoml.forecasting.fitting.lesson import Candidate, Lesson
-from dbautoml.forecasting.history import History
+from dbautoml.forecasting.history import History, Integers, Outlook
 from dbautoml.forecasting.methods import FRAMINGS, Parameters, shared
 from dbautoml.forecasting.windows import Matrix, Windows, lag_count
 from dbautoml.manifest import Column, Manifest
@@ -27,9 +27,9 @@ _BATCH = 256
 _LARGEST_MISS = 8.0
 
 
-class TooLittleHistory(Exception):
-    def __str__(self) -> str:
-        return "the series are too short"
+def window_counts(history: History, outlook: Outlook) -> Integers:
+    """How many origins of each series have enough before them to learn from."""
+    return np.maximum(history.lengths - max(min(outlook.season, 9) + 3, outlook.season), 0)
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,10 @@ class _Sample:
         """Recent windows count for more, and a long series not for all its length."""
         history, outlook = lesson.history, lesson.outlook
         most = min(most, _MOST_CELLS // (lag_count(outlook) + outlook.horizon))
-        room = np.maximum(history.lengths - max(min(outlook.season, 9) + 3, outlook.season), 0)
+        room = window_counts(history, outlook)
         if room.sum() > 20 * most:
             room *= generator.random(len(room)) < max(20 * most / room.sum(), 50 / len(room))
         series = np.repeat(np.arange(len(history)), room)
-        if len(series) < 8:
-            raise TooLittleHistory
         back = np.arange(len(series)) - np.repeat(np.cumsum(room) - room, room) + 1
         half_life = max(float(np.median(room[room > 0])) / 2, 2 * outlook.horizon)
         weights = np.maximum(0.5 ** (back / half_life), 0.01) / np.sqrt(room[series])

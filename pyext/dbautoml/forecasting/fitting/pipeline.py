@@ -42,9 +42,8 @@ def fit(request: ForecastRequest, link: Link) -> ForecastResult:
         decide(", ".join(outside.used) or ("none helps" if outside.gains else "skipped: none"))
     with lab.stage("backtest") as decide:
         search = _backtest(lab, plain, backtest, outside)
-        decide(
-            f"{wording.plural(len(search.tried), 'method')} at {len(backtest.layout.choice)} origins"
-        )
+        origins = wording.plural(len(backtest.layout.choice), "origin")
+        decide(f"{wording.plural(len(search.tried), 'method')} from {origins}")
     with lab.stage("blend") as decide:
         choice = blending.choose(backtest.choice, search.forecasts(0), search.by, lab.options.seed)
         decide(wording.describe_weights(choice.weights))
@@ -109,9 +108,7 @@ def _backtest(lab: Lab, plain: Forecaster, backtest: Backtest, outside: effects.
     history, windows = backtest.layout.for_fitting(plain.history), (backtest.choice, backtest.test)
     by = effects.estimate(outside.proposals, plain, history)
     task = Task("backtest", by, history, backtest.series, tuple(window.rows for window in windows))
-    methods = suitable(
-        backtest.layout.before_the_test(by.history), by.outlook, lab.options.algorithms
-    )
+    methods = suitable(history, by.outlook, lab.options.algorithms)
     tried = {method: lab.run_here(method, task) for method in methods if method in BASELINES}
     others = [m for m in methods if m not in BASELINES] if len(backtest.choice.judged) else []
     own = history.take(backtest.series)
@@ -128,7 +125,7 @@ def _backtest(lab: Lab, plain: Forecaster, backtest: Backtest, outside: effects.
 def _refit(
     lab: Lab, by: Forecaster, search: _Search, weights: Mapping[str, float]
 ) -> tuple[tuple[Member, ...], Floats]:
-    """A method that cannot be fitted again in time keeps its backtest's parameters, or drops out."""
+    """A method that is not fitted again in time keeps its backtest's parameters, or drops out."""
     rows = by.history
     task = Task("refit", by, rows, rows.series, (rows,))
     costs = {

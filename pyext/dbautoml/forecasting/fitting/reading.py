@@ -28,13 +28,14 @@ from dbautoml.forecasting.table import (
 )
 from dbautoml.manifest import Column, ColumnKind
 from dbautoml.records import Finding
-from dbautoml.scoring.columns import read_column
+from dbautoml.scoring.columns import parse_dates, read_column
 from dbautoml.scoring.model import Floats
 from dbautoml.training.data.columns import RawColumn, Verdict, judge
 
 _PERIODS_KEPT = 2048
 _MOST_LEVELS = 12
 _LAST_YEAR = 9999
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y")
 _AGGREGATES = {
     "sum": "summed",
     "mean": "averaged",
@@ -102,14 +103,22 @@ def _columns(request: ForecastRequest) -> tuple[Columns, list[Finding]]:
         hint = 'To forecast how many rows there will be, set the option "aggregate" to "count".'
         raise DataError(f'The target "{request.target}" does not hold numbers', hint)
     as_date = _judged(request.table, request.time, "date")
-    time = as_date.column or _judged(request.table, request.time, "number").column
+    dated = as_date.column or _month_text(request.table, request.time)
+    time = dated or _judged(request.table, request.time, "number").column
     if time is None:
         raise DataError(f'The time "{request.time}" holds neither dates nor numbers')
-    code = "date" if as_date.column else _time_code(read_column(request.table[time.name], time))
+    code = "date" if dated else _time_code(read_column(request.table[time.name], time))
     known = tuple(filter(None, (_known(request, name) for name in request.known)))
     findings = [Finding("date_order", "warning", time.name, d) for d in [as_date.doubt] if d]
     options = request.options
     return Columns(target, time, code, options.series, known, options.totals), findings
+
+
+def _month_text(table: pa.Table, name: str) -> Column | None:
+    raw = RawColumn(name, table[name], len(table))
+    formats = _MONTH_FORMATS if raw.is_text and len(raw.words) else ()
+    readable = (each for each in formats if not np.isnan(parse_dates(raw.words, each)).any())
+    return next((Column(name, "date", date_format=each) for each in readable), None)
 
 
 def _time_code(numbers: Floats) -> TimeCode:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from dbautoml.forecasting.fitting.backtest import Window
-from dbautoml.forecasting.history import Integers
+from dbautoml.forecasting.history import Integers, Mask, lengths_of, row_means
 from dbautoml.scoring.model import Floats
 
 FEWEST_SERIES = 5
@@ -53,6 +53,27 @@ def p_of_gain(window: Window, better: Floats, worse: Floats, steps: int) -> floa
     across = diebold_mariano(by_series, 1)
     has_many_origins = len(np.unique(window.back[rows])) >= 12
     return max(across, over_time(window, rows, gains, steps)) if has_many_origins else across
+
+
+def is_no_random_walk(block: Floats, season: int) -> Mask:
+    """Whether each row's changes drift, echo earlier ones, or pull it back to its mean.
+
+    Each test is at about the 1% level or beyond. The last is Dickey and Fuller's.
+    """
+
+    def z_of_mean(terms: Floats) -> Floats:
+        spread = np.sqrt(row_means((terms - row_means(terms)[:, None]) ** 2)) + 1e-300
+        return np.asarray(row_means(terms) / spread * np.sqrt(np.maximum(lengths_of(terms) - 3, 0)))
+
+    changes = np.diff(block)
+    centred = changes - row_means(changes)[:, None]
+    found = np.abs(z_of_mean(changes)) > 3
+    for lag in {1, max(season // 2, 1), season}:
+        found |= np.abs(z_of_mean(centred[:, lag:] * centred[:, :-lag])) > (2.5 if lag == 1 else 3)
+    levels = block[:, :-1] - row_means(block[:, :-1])[:, None]
+    variances = row_means(levels**2) * row_means(centred**2) + 1e-300
+    pull = row_means(levels * centred) / np.sqrt(variances)
+    return found | (pull * np.sqrt(lengths_of(changes) / np.maximum(1 - pull**2, 1e-9)) < -3.5)
 
 
 def mean_ranks(losses: Floats) -> Floats:

@@ -80,7 +80,7 @@ class Smoother:
         """The forecast so many steps after the column that was last taken in."""
         damping = self._damping[:rows]
         damped = damping * (1 - damping**steps) / np.maximum(1 - damping, 1e-12)
-        trend = self._trend[:rows] * np.where(damping < 1, damped, steps)
+        trend = self._trend[:rows] * np.where(damping < 1 - 1e-6, damped, steps)
         effects = (season[(column + steps) % len(season), :rows] for season in self._seasons)
         carried = self._error[:rows] * self._carry[:rows] ** steps
         return sum(effects, self._level[:rows] + trend + carried)
