@@ -115,7 +115,7 @@ def write(
         model, constants = discreet.to_sql(ready.model, columns)
         table = f"CREATE TABLE {name} AS {constants}"
         setup = (table, _function(name, model, f"{discreet.CONSTANTS} {name}, "))
-        arguments += f", (SELECT c.*::{name} FROM {name} c)"
+        arguments += f", (SELECT ROW({discreet.UNPACKED})::{name} FROM {name})"
     features = ", ".join(f"s.{identifier(column.name)}" for column in used)
     # As an aggregate it has one row, so Postgres skips the join where no output is wanted.
     query = (
@@ -136,7 +136,8 @@ def _function(name: str, model: writer.SqlModel, more_parameters: str = "") -> s
     return (
         f"CREATE FUNCTION {name}(automl_row record, {more_parameters}"
         f"OUT prediction {kind}, OUT probability float8)\n"
-        f"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1000 AS {_dollar_quoted(body)}"
+        f"LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1000 {discreet.SETTINGS}\n"
+        f"AS {_dollar_quoted(body)}"
     )
 
 
