@@ -77,10 +77,10 @@ END $$;
 
 CREATE OR REPLACE FUNCTION automl.cancel_job(job bigint) RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE automl.own_requests
-    SET state = CASE state WHEN 'queued' THEN 'cancelled' ELSE 'cancelling' END,
-        finished_at = CASE state WHEN 'queued' THEN clock_timestamp() END
-    WHERE id = job AND state IN ('queued', 'running');
+    UPDATE automl.own_requests SET state = 'cancelled', finished_at = clock_timestamp()
+    WHERE id = job
+      AND (state = 'queued' OR id IN (SELECT id FROM automl.jobs WHERE stage = 'no worker'));
+    UPDATE automl.own_requests SET state = 'cancelling' WHERE id = job AND state = 'running';
     SELECT automl.job_state(job);
 $$;
 
@@ -103,7 +103,7 @@ BEGIN
         IF NOT automl.can_wait() THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('This transaction cannot see job %s run', job),
-                HINT = 'Commit, and call automl_wait in a statement of its own.';
+                HINT = 'Commit, and call automl_wait by itself, in autocommit mode.';
         END IF;
         warned := CASE WHEN warned THEN true ELSE automl.warn_if_unattended(job) END;
         PERFORM pg_sleep(0.1);

@@ -4,6 +4,7 @@ DO $$
 DECLARE
     relation record;
     grantee text;
+    existing text := 'WHERE %1$s IS NULL OR %1$s::oid IN (SELECT oid FROM pg_catalog.pg_roles)';
     is_extension boolean := EXISTS (SELECT FROM pg_extension WHERE extname = 'automl');
 BEGIN
     FOR relation IN
@@ -21,7 +22,15 @@ BEGIN
             EXECUTE format('ALTER VIEW %s SET (security_barrier)', relation.name);
             EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation.name);
         ELSIF is_extension AND (relation.relname LIKE 'stored\_%' OR relation.relkind = 'S') THEN
-            PERFORM pg_extension_config_dump(relation.name, '');
+            PERFORM pg_extension_config_dump(relation.name, CASE relation.relname
+                -- A dropped role is dumped as its number, which another server may have given out.
+                WHEN 'stored_grants' THEN format(existing, 'grantee')
+                WHEN 'stored_worker_roles' THEN format(existing, 'role')
+                WHEN 'stored_jobs' THEN format(existing, 'submitter')
+                WHEN 'stored_checkpoints' THEN 'WHERE job IN (SELECT id FROM automl.stored_jobs '
+                    || format(existing, 'submitter') || ')'
+                ELSE ''
+            END);
         END IF;
     END LOOP;
 

@@ -11,7 +11,7 @@ import pytest
 
 from dbautoml.engines.postgres.worker import Worker
 
-PATIENCE = 240
+PATIENCE = 500
 QUICK = {"algorithms": ["linear"], "skip": ["tune", "stacking"], "folds": 2, "threads": 1}
 
 

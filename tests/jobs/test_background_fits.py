@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 VERSIONS = "SELECT version, active FROM automl.models WHERE name = $1"
 TRIALS = (
     "SELECT algorithm, CAST(params AS text), score, seconds FROM automl.trials "
@@ -84,3 +86,20 @@ def test_what_cannot_run_is_refused_before_it_is_queued(db):
         job = db.value(submit, "customers", "churned", "5 s", "{}")
         db.refuses("cannot see job", "SELECT automl_wait($1)", job)
     assert db.rows("SELECT * FROM automl.jobs") == []
+
+
+def test_a_job_retrains(jobs):
+    assert jobs.result(job := jobs.db.value("SELECT automl_retrain_async('churn')")) == "churn@1"
+    assert "has 0 new rows" in jobs.get(job, "message")
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_a_worker_fits_a_forecast(jobs):
+    db = jobs.db
+    db.run(
+        "CREATE TABLE sales AS SELECT DATE '2024-01-01' + CAST(n AS integer) AS day, "
+        "n % 7 AS sold FROM generate_series(1, 70) AS s (n)"
+    )
+    submit = "SELECT automl_fit_forecast_async('sales', 'sold', 'day', 7, '10 min', options => $1)"
+    assert jobs.result(db.value(submit, '{"algorithms": "seasonal_naive"}')) == "sales@1"
+    assert db.value("SELECT sum(forecast) FROM automl_forecast('sales')") == pytest.approx(21)

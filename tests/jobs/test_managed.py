@@ -1,12 +1,12 @@
 """Postgres with no PL/Python and no superuser, as cloud services offer it."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
 
 from dbautoml.engines.postgres import managed
+from dbautoml.engines.postgres.worker import Worker
 from dbautoml.engines.statements.tokens import statements
 from dbautoml.errors import InUse, SetupError
 
@@ -35,15 +35,11 @@ def cloud(pg, new_postgres_database, new_login):
 
 @pytest.fixture
 def with_model(cloud, pg):
-    """It has the model `churn`, copied from a database with the extension."""
-    for table in ("names", "versions", "files"):
-        select = f"SELECT to_json(t) FROM automl.stored_{table} t WHERE name = 'churn'"
-        for row in pg.column(select):
-            cloud.run(
-                f"INSERT INTO automl.stored_{table} "
-                f"SELECT * FROM json_populate_record(NULL::automl.stored_{table}, $1)",
-                json.dumps(row | {"owner": cloud.owner}),
-            )
+    """It has the model `churn`, from a database with the extension."""
+    cloud.value(
+        "SELECT automl_import_async('churn', $1)", pg.value("SELECT automl_export('churn')")
+    )
+    Worker(cloud.url).serve(once=True)
     return cloud
 
 
@@ -77,12 +73,16 @@ def test_a_scored_table_holds_the_sources_rows_and_the_extensions_predictions(
         )
     call = """('churn', '"Odd one"', 'scored', '{"probabilities": true, "reasons": 1}')"""
     pg.value(f"SELECT automl_score{call}")
+    run(with_model, "automl_profile_async('churn', 'customers')")
     for _ in range(2):
         assert run(with_model, f"automl_score_async{call}") == "600"
     everything = (
-        "SELECT to_jsonb(t.*) - 'reasons', reasons -> 0 -> 'feature' FROM scored t ORDER BY id"
+        "SELECT to_jsonb(t.*) - 'reasons', jsonb_array_length(reasons) FROM scored t ORDER BY id"
     )
     assert with_model.rows(everything) == pg.rows(everything)
+    job = with_model.value("SELECT automl_export_async('churn')")
+    blob = with_model.value("SELECT automl_wait($1)::bytea", job)
+    assert blob == pg.value("SELECT automl_export('churn')")
 
 
 def test_each_role_has_its_own_jobs_and_rights(with_model, new_role, start_worker, jobs_of):
@@ -106,11 +106,12 @@ def test_each_role_has_its_own_jobs_and_rights(with_model, new_role, start_worke
     assert db.value("SELECT tableowner FROM pg_tables WHERE tablename = 'scored'") == bob
     for call in (
         "automl_to_sql_async('churn', 'customers')",
+        "automl_export_async('churn')",
         "automl_drop_async('churn')",
         "automl_set_async('max_threads', '1')",
     ):
         db.refuses(DENIED, "SELECT automl_wait($1)", db.value(f"SELECT {call}"))
-    odd = db.value("""SELECT automl.queue_job('automl_export', '{"model": "churn"}')""")
+    odd = db.value("""SELECT automl.queue_job('automl_predict', '{"model": "churn"}')""")
     assert "cannot call" in jobs_of(db).error(odd)
 
 

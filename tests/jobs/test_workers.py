@@ -58,6 +58,8 @@ def test_a_job_outlasts_workers_that_are_killed_hung_or_stopped(pg, jobs_of, sta
     until(lambda: not processes_in_session(killed))
     until(lambda: jobs.get(job, "stage") == "no worker")
     assert pg.value(RISK) == before
+    assert pg.value("SELECT automl_cancel($1)", job) == "cancelled"
+    assert pg.value("SELECT automl_resume($1)", job) == "queued"
 
     hung = start_process(pg.location)
     until(lambda: jobs.get(job, "attempts") == 2)

@@ -2,7 +2,7 @@
 
 COPY = "SELECT automl_import('churn', automl_export('churn@1'))"
 VERSIONS = "SELECT version FROM automl.models WHERE name = 'churn'"
-RETRAIN = "SELECT automl_retrain($1, '90 s')"
+RETRAIN = "SELECT automl_retrain($1, '10 min')"
 
 
 def test_promotions_are_recorded(db):
@@ -38,12 +38,13 @@ def test_a_better_challenger_takes_over_and_is_judged_on_rows_that_neither_saw(d
     ) == [("retrain", 1, 1800, 1440)]
     verdict = db.value("SELECT message FROM automl.findings WHERE kind = 'retrain'")
     assert "on 360 new rows: rmse" in verdict
+    assert not db.rows("SELECT 1 FROM automl.findings WHERE message LIKE '%sampled%'")
     assert db.value("SELECT reason FROM automl.promotions WHERE version = 2") == "retrain"
 
 
 def test_a_worse_challenger_stays_inactive(db):
     """The old rows are spoiled, so that only the champion knows what the latest rows follow."""
-    db.fit("customers", "churned", "timed", time="signed_up")
+    db.fit("customers", "churned", "timed", "10 min", time="signed_up")
     db.run(
         "CREATE TABLE spoiled AS SELECT id, tenure, monthly, plan, signed_up, "
         "CASE WHEN signed_up > DATE '2023-06-01' THEN churned ELSE NOT churned END AS churned "

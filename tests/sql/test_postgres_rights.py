@@ -1,5 +1,7 @@
 """Ordinary roles fit and score, and a model is its owner's."""
 
+import subprocess
+
 import pytest
 
 DENIED = "(?i)permission denied"
@@ -231,3 +233,13 @@ def test_every_function_with_the_catalogs_rights_pins_its_search_path(pg, new_ro
     pg.refuses(DENIED, "SELECT automl_export('churn')")
     pg.refuses(DENIED, "SELECT automl_set('max_threads', '9')")
     pg.refuses(DENIED, "SELECT automl_predict('churn', r) FROM (SELECT 1 AS id) r")
+
+
+def test_a_dump_leaves_out_the_grants_of_dropped_roles(pg, postgres, new_role):
+    kept, dropped = new_role("kept"), new_role("dropped")
+    for role in (kept, dropped):
+        pg.value("SELECT automl_grant('churn', $1)", role)
+    pg.run(f"DROP OWNED BY {dropped}; DROP ROLE {dropped}")
+    dump = subprocess.run([postgres.bin / "pg_dump", pg.location], capture_output=True, check=True)
+    grants = dump.stdout.decode().partition("COPY automl.stored_grants")[2].partition("\\.")[0]
+    assert [line.split("\t")[1] for line in grants.splitlines()[1:]] == [kept]

@@ -11,7 +11,7 @@ State = Literal["queued", "running", "cancelling", "done", "failed", "cancelled"
 FINISHED: tuple[State, ...] = ("done", "failed", "cancelled")
 
 # DuckDB locks no rows. There, `atomic` makes writers take turns.
-_LOCKS = {"duckdb": "", "postgres": " FOR UPDATE"}
+LOCKING = {"duckdb": "", "postgres": " FOR UPDATE"}
 _NEW_JOB = {
     "duckdb": "SELECT coalesce(max(id), 0) + 1, NULL FROM automl.stored_jobs",
     "postgres": "SELECT nextval('automl.job_ids'), quote_ident(session_user)",
@@ -56,7 +56,7 @@ def add(session: Session, function: str, name: str, arguments: str) -> int:
 def read(catalog: Catalog, number: int, *, lock: bool = False) -> Job | None:
     """With `lock`, inside `atomic`, nobody else changes the job until the transaction ends."""
     columns = ", ".join(each.name for each in fields(Job))
-    locking = _LOCKS[catalog.dialect] if lock else ""
+    locking = LOCKING[catalog.dialect] if lock else ""
     sql = f"SELECT {columns} FROM automl.stored_jobs WHERE id = $1{locking}"
     return next((Job(*row) for row in catalog.catalog(sql, number)), None)
 

@@ -40,9 +40,9 @@ def claim(catalog: Catalog, worker: str) -> Job | None:
 
 def state_of(catalog: Catalog, job: Job, *, lock: bool = False) -> State | None:
     """None once this attempt is no longer the live one."""
-    now = jobs.read(catalog, job.id, lock=lock)
-    is_live = now and now.attempts == job.attempts and now.state in ("running", "cancelling")
-    return now.state if now and is_live else None
+    sql = f"SELECT state FROM automl.stored_jobs WHERE id = $1 AND attempts = $2 AND {_STARTED}"
+    rows = catalog.catalog(sql + jobs.LOCKING[catalog.dialect] * lock, job.id, job.attempts)
+    return rows[0][0] if rows else None
 
 
 def note_progress(catalog: Catalog, job: Job, progress: Progress, spent_seconds: float) -> None:

@@ -30,6 +30,11 @@ def worker(
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
         logging.getLogger("dbautoml").setLevel(logging.INFO)
         serving = Worker(url, lease)
+
+        def stop(number: int, frame: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # A second signal does not wait.
+            serving.stopping.set()
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: serving.stopping.set())
+            signal.signal(number, stop)
         serving.serve(once=once)

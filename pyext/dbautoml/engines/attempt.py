@@ -19,6 +19,7 @@ from dbautoml.session import Catalog, Session
 from dbautoml.udfs import functions
 
 _SECONDS_BETWEEN_BEATS = 0.5
+_HEX = "\\x"  # A job's arguments and result are text, and this is how Postgres spells bytes.
 _LOG = logging.getLogger("dbautoml")
 
 
@@ -156,10 +157,8 @@ class Attempt:
 
 
 def can_queue(function: SqlFunction) -> bool:
-    """A job's arguments and result are text."""
     is_about_jobs = function.implementation.__module__.endswith(".jobs")
-    has_blob = any(each.type is bytes for each in (*function.parameters, function.returns))
-    return not (function.takes_row or is_about_jobs or has_blob or function.name.endswith("_async"))
+    return not (function.takes_row or is_about_jobs or function.name.endswith("_async"))
 
 
 def _call(session: Session, job: Job) -> str | None:
@@ -173,6 +172,8 @@ def _call(session: Session, job: Job) -> str | None:
         names = [column.name for column in function.columns]
         rows = [dict(zip(names, row, strict=True)) for row in function.tuples(result)]
         return json.dumps(rows, default=str, ensure_ascii=False)
+    if isinstance(result, bytes):
+        return _HEX + result.hex()
     return None if result is None else str(result)
 
 
@@ -180,4 +181,6 @@ def _argument(parameter: Field, value: object) -> object:
     kinds = {int: (int,), float: (int, float), bool: (bool,)}.get(parameter.type, (str,))  # type: ignore[call-overload]
     if value is not None and type(value) not in kinds:
         raise InvalidArgument(f'The argument "{parameter.name}" must be {parameter.sql_type}')
+    if parameter.type is bytes and isinstance(value, str):
+        return bytes.fromhex(value.removeprefix(_HEX))
     return value

@@ -69,5 +69,5 @@ def start_trainer(session: Session, preload: str | None = None) -> Trainer:
             f"The setting max_concurrent_fits allows {most} fits at a time in this database",
             "Try again later, or queue the fit for a worker with automl_fit_async.",
         )
-    polite = session.dialect == "postgres" or session.job is not None
-    return Trainer(session.python, polite, *filter(None, [preload]))
+    polite = session.dialect == "postgres"
+    return Trainer(session.python, polite, preload) if preload else Trainer(session.python, polite)

@@ -12,7 +12,6 @@ from dbautoml.records import Progress
 from dbautoml.session import Session, Source
 
 _SECONDS_BETWEEN_LOOKS = 0.1
-_AFTER_CANCEL: Mapping[State, State] = {"queued": "cancelled", "running": "cancelling"}
 
 
 def lasting(source: Source) -> str:
@@ -43,8 +42,9 @@ def cancel(session: Session, number: int) -> State:
     session.check_writable()
     with session.atomic():
         state = jobs.find(session, number, lock=True).state
-        if state in _AFTER_CANCEL:
-            state = _AFTER_CANCEL[state]
+        if state not in FINISHED:
+            is_idle = state == "queued" or jobs.lack_of_worker(session, number)
+            state = "cancelled" if is_idle else "cancelling"
             jobs.set_state(session, number, state)
     return state
 
@@ -65,7 +65,7 @@ def wait(session: Session, number: int) -> str | None:
     if job.state not in FINISHED and not session.can_wait():
         raise SetupError(
             f"This transaction cannot see job {number} run",
-            "Commit, and call automl_wait in a statement of its own.",
+            "Commit, and call automl_wait by itself, in autocommit mode.",
         )
     shown, warned = None, False
     while job.state not in FINISHED:

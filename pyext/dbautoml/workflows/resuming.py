@@ -40,8 +40,13 @@ def _earlier_rows(rows: TrainingRows, hashes: Hashes, wanted: Hashes) -> Trainin
     found = recover(wanted, labelled.to_batches(), width).rows
     if found is None:
         return None
-    request = replace(request, table=found.remove_column(width), labels=found.column(width))
-    return replace(rows, request=request)
+    request = replace(
+        request,
+        table=found.remove_column(width),
+        labels=found.column(width),
+        source_rows=request.source_rows - len(hashes) + len(found),
+    )
+    return replace(rows, request=request, counted=False)
 
 
 def _with_less_time(request: FitRequest, spent: float) -> FitRequest:

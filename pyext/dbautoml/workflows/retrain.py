@@ -59,9 +59,8 @@ def check_rematch(
     budget = budget or (
         f"{champion.budget_seconds:f}" if champion.budget_seconds else DEFAULT_BUDGET
     )
-    return check_call(
-        session, source or found.sql, champion.target, budget, champion.name, json.dumps(options)
-    )
+    name = source or str(champion.source_sql)
+    return check_call(session, name, champion.target, budget, champion.name, json.dumps(options))
 
 
 def retrain(session: Session, model: str, budget: str | None, source: str | None) -> Version:
@@ -84,14 +83,19 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
             session.report(Notice(text, warning=True))
             return champion
         judges = _choose_judges(rows.request, new_rows)
-        new, result = train(
-            session, trainer, call, replace(rows, request=_without(rows.request, judges))
-        )
-    provenance = replace(new.provenance, origin="retrain", parent=champion.version)
+        lessons = replace(rows, request=_without(rows.request, judges))
+        new, result = train(session, trainer, call, lessons)
+    provenance = replace(
+        new.provenance,
+        origin="retrain",
+        parent=champion.version,
+        source_rows=rows.request.source_rows,
+    )
     challenger = versions.add(session, replace(new, provenance=provenance), activate=False)
     summarise(session, challenger, result)
     held_out = rows.request.table.append_column("automl_label", rows.request.labels).filter(judges)
-    contests = compare(session, challenger.reference, champion.reference, call.source.sql, held_out)
+    name = source or str(champion.source_sql)
+    contests = compare(session, challenger.reference, champion.reference, name, held_out)
     return _decide(session, challenger, champion, result, contests, len(held_out))
 
 
@@ -135,6 +139,7 @@ def _without(request: FitRequest, judges: Mask) -> FitRequest:
         request,
         table=request.table.filter(~judges),
         labels=request.labels.filter(~judges),
+        source_rows=request.source_rows - int(judges.sum()),
         deadline=request.deadline
         - min(_SHARE_OF_BUDGET_TO_JUDGE * seconds, _MOST_SECONDS_TO_JUDGE),
     )

@@ -15,7 +15,7 @@ from dbautoml.catalog.jobs import Job
 from dbautoml.engines.attempt import Attempt
 from dbautoml.engines.duckdb.link import Link, siblings
 from dbautoml.engines.duckdb.session import DuckDBSession
-from dbautoml.messages import Message
+from dbautoml.messages import Message, Notice
 from dbautoml.quoting import identifier, literal
 
 Register = Callable[[duckdb.DuckDBPyConnection], Link]
@@ -60,7 +60,9 @@ class Runner:
         finally:
             del _ALIVE[self.name]
             with suppress(duckdb.Error), closing(cursor):
-                fail_abandoned(control)
+                for number in fail_abandoned(control):
+                    text = f"Job {number} has stopped. automl_resume({number}) continues it."
+                    self.link.listener(Notice(text, warning=True))
 
     def _run_jobs(self, control: DuckDBSession) -> None:
         nap = _SHORTEST_NAP
@@ -136,20 +138,23 @@ class _JobSession(DuckDBSession):
         return super().atomic()
 
 
-def fail_abandoned(session: DuckDBSession) -> None:
+def fail_abandoned(session: DuckDBSession) -> list[int]:
     """No other process can have the file, so a job with no runner here has none at all."""
-    sql = "SELECT id, state, worker FROM automl.stored_jobs WHERE finished_at IS NULL"
-    if all(worker in _ALIVE for *_, worker in session.catalog(sql)):
-        return
+
+    def abandoned() -> dict[int, str]:
+        sql = "SELECT id, state, worker FROM automl.stored_jobs WHERE finished_at IS NULL"
+        return {job: state for job, state, worker in session.catalog(sql) if worker not in _ALIVE}
+
+    if not abandoned():
+        return []
     with session.atomic():
-        for number, state, worker in session.catalog(sql):
-            if worker in _ALIVE:
-                continue
+        for number, state in (found := abandoned()).items():
             if state == "cancelling":
                 queue.end(session, number, "cancelled")
             else:
                 error = f"{_ABANDONED}. automl_resume({number}) continues it."
                 queue.end(session, number, "failed", error=error)
+    return list(found)
 
 
 @atexit.register

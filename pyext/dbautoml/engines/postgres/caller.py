@@ -17,6 +17,8 @@ class Driver(Protocol):
 
     def privileged(self, sql: str, parameters: Sequence[object]) -> list[Row]: ...
 
+    def round_trip_seconds(self) -> float: ...
+
 
 _DRIVER: ContextVar[Driver] = ContextVar("driver")
 
@@ -43,6 +45,11 @@ def query(sql: str, parameters: Sequence[object] = ()) -> list[Row]:
 def fetch(cursor: str, rows: int) -> list[bytes]:
     """The next rows of one of the caller's cursors, whose only column is `r`, a bytea."""
     return _DRIVER.get().fetch(cursor, rows)
+
+
+def round_trip_seconds() -> float:
+    """What any statement costs, however little it does."""
+    return _DRIVER.get().round_trip_seconds()
 
 
 def privileged(sql: str, parameters: Sequence[object] = ()) -> list[Row]:

@@ -6,6 +6,7 @@ not hold up VACUUM or the source's owner while the job trains.
 """
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -22,6 +23,9 @@ from dbautoml.session import Row
 
 _Wanted = Literal["nothing", "bytes", "records"]
 _PASS = "SELECT * FROM automl.pass_gate($1::pg_catalog.oid, $2, $3, $4)"
+_APPLY_SETTINGS = (
+    "SELECT pg_catalog.set_config(key, value, true) FROM pg_catalog.json_each_text($1)"
+)
 _RETURN_ROWS = ("select", "with", "values", "table", "show", "explain", "(")
 
 
@@ -31,7 +35,9 @@ class Gate:
     def __init__(self, connection: psycopg.Connection[Any], catalog: RemoteCatalog, job: Job):
         self._connection, self._catalog, self._job = connection, catalog, job
         self._is_open = False
+        began = time.monotonic()
         ((self._submitter,),) = catalog.catalog("SELECT $1::regrole::oid", job.submitter)
+        self._round_trip_seconds = time.monotonic() - began
         # Where a scan starts must not depend on other sessions, or a resumed job's rows would.
         self._settings = {**json.loads(job.settings), "synchronize_seqscans": "off", "jit": "off"}
         self._path = self._settings.pop("search_path", '"$user", public')
@@ -54,15 +60,14 @@ class Gate:
             self._is_open = False
 
     def _open(self, writes: bool) -> None:
-        execute = self._connection.execute
-        execute("SELECT automl.open_gate($1)", [self._job.submitter])
+        steps = [f"SELECT automl.open_gate({self._submitter}::pg_catalog.oid)"]
         if self._connection.info.parameter_status("is_superuser") == "on":
             # Then session_user, too, is what it was for the submitter.
-            execute(f"SET LOCAL SESSION AUTHORIZATION {self._job.login}")
+            steps.append(f"SET LOCAL SESSION AUTHORIZATION {self._job.login}")
         if not writes:
-            execute("SET TRANSACTION READ ONLY")
-        for setting, value in self._settings.items():
-            self.query("SELECT pg_catalog.set_config($1, $2, true)", [setting, value])
+            steps.append("SET TRANSACTION READ ONLY")
+        self._connection.execute("; ".join(steps))
+        self.query(_APPLY_SETTINGS, [json.dumps(self._settings)])
 
     def _pass(self, sql: str, wanted: _Wanted) -> list[bytes]:
         with self.transaction():
@@ -81,6 +86,9 @@ class Gate:
 
     def fetch(self, cursor: str, rows: int) -> list[bytes]:
         return self._pass(f"FETCH {rows} FROM {cursor}", "bytes")
+
+    def round_trip_seconds(self) -> float:
+        return self._round_trip_seconds
 
     def privileged(self, sql: str, parameters: Sequence[object]) -> list[Row]:
         return self._catalog.catalog(sql, *parameters)

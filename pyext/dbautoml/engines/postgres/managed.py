@@ -22,6 +22,7 @@ _OWN_FUNCTIONS = """
     WHERE starts_with(obj_description(oid, 'pg_proc'), %s)
       AND proowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'automl')
 """
+_AS_TEXT: dict[object, str] = {Json: "{}::text", bytes: "pg_catalog.encode({}, 'hex')"}
 _SCHEMA = """
     SELECT to_regprocedure('automl.queue_job(text, json)') IS NOT NULL, nspowner::regrole::text,
            pg_has_role(nspowner, 'USAGE')
@@ -124,8 +125,6 @@ def _definitions(function: SqlFunction, home: str) -> Iterator[str]:
     if can_queue(function):
         hint = f"Queue it for a worker with {name}_async, and read its result with automl_wait."
         yield from _queuers(function, f"{home}.{name}_async", f"Queues {name}. {summary}")
-    elif not function.takes_row:
-        hint = "pg_dump carries the models."
     parameters = ["model text", '"row" anyelement'] * function.takes_row
     parameters += [_parameter(each) for each in function.parameters]
     refusal = f"SELECT automl.refuse({literal(name)}, {literal(hint)})"
@@ -141,7 +140,7 @@ def _queuers(function: SqlFunction, name: str, summary: str) -> Iterator[str]:
             parameters.append(
                 f"{identifier(each.name)} interval" if as_interval else _parameter(each)
             )
-            value = f"${number}::text" if each.type is Json else f"${number}"
+            value = _AS_TEXT.get(each.type, "{}").format(f"${number}")
             value = (
                 f"pg_catalog.date_part('epoch', {value})::numeric::text" if as_interval else value
             )

@@ -68,6 +68,10 @@ def execute(sql: str, parameters: Sequence[object] = ()) -> Any:
     return prepare(sql, *map(_sql_type, parameters)).execute(list(parameters))
 
 
+def round_trip_seconds() -> float:
+    return 0
+
+
 def poll() -> None:
     execute("SELECT")  # Postgres notices a cancel or a timeout only while it runs SQL.
     # A busy backend outlives a killed postmaster, and no new one can start until it has gone.

@@ -56,6 +56,10 @@ class WorkerSession(PostgresSession):
     def poll(self) -> None:
         self.job.poll()
 
+    def resolve(self, name: str) -> Source:
+        with self._gate.transaction():
+            return super().resolve(name)
+
     def count(self, source: Source, deadline: float) -> int:
         with self._gate.transaction():
             return super().count(source, deadline)
