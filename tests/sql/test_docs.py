@@ -12,7 +12,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 ONLY_FOR = {"postgres.md": "postgres", "privileges.md": "postgres", "duckdb.md": "duckdb"}
 PAGES = ["reference.md", "scoring.md", "catalog.md", "bi-tools.md", *ONLY_FOR]
 PAGES += ["fit.md", "evaluation.md", "explanations.md", "monitoring.md", "report.md"]
-PAGES += ["jobs.md", "text.md", "forecasting.md"]
+PAGES += ["jobs.md", "text.md", "forecasting.md", "tutorial.md"]
 
 
 def test_the_reference_is_up_to_date():
