@@ -1,4 +1,4 @@
-"""SQL whose constants are kept apart gives the compiled scorer's answers, and shows none of them."""
+"""SQL whose constants are kept apart gives the compiled scorer's answers, and shows none."""
 
 import re
 

@@ -10,23 +10,21 @@ from numpy.typing import NDArray
 
 from dbautoml.analysis.fingerprint import hash_rows
 from dbautoml.analysis.results import Contest
-from dbautoml.budget import DEFAULT_BUDGET
 from dbautoml.catalog import details, versions
 from dbautoml.catalog.versions import Version
-from dbautoml.errors import InvalidArgument, UnknownTable
+from dbautoml.errors import InvalidArgument
 from dbautoml.lineage import Lineage
 from dbautoml.messages import Notice
 from dbautoml.metrics import REPORTED
 from dbautoml.records import Finding, FitResult
-from dbautoml.scoring.values import match_columns
 from dbautoml.session import Session
 from dbautoml.training.request import FitRequest
+from dbautoml.workflows import rematch
 from dbautoml.workflows.allowance import start_trainer
-from dbautoml.workflows.distil import own_source
 from dbautoml.workflows.evaluate import compare
 from dbautoml.workflows.evidence import ROW_HASHES_FILE
 from dbautoml.workflows.fit import FitCall, check_call, options_like, read_rows, summarise, train
-from dbautoml.workflows.inspecting import open_model
+from dbautoml.workflows.inspecting import columns_for, open_model
 
 Mask = NDArray[np.bool_]
 
@@ -47,20 +45,15 @@ def check_rematch(
     session: Session, champion: Version, budget: str | None, source: str | None
 ) -> FitCall:
     """The champion's own fit, for the same task and metric."""
-    found = own_source(session, champion) if source is None else session.resolve(source)
-    if found is None:
-        raise UnknownTable(
-            f"The source of {champion.reference} is not here",
-            "Name a table of its rows as the third argument.",
-        )
-    manifest = open_model(session, champion.reference).model.manifest
-    match_columns(manifest.columns, [column.name for column in found.columns])
-    options = json.loads(champion.options or "{}") | options_like(manifest)
-    budget = budget or (
-        f"{champion.budget_seconds:f}" if champion.budget_seconds else DEFAULT_BUDGET
+    source, budget = (
+        rematch.source_name(session, champion, source),
+        rematch.budget(champion, budget),
     )
-    name = source or str(champion.source_sql)
-    return check_call(session, name, champion.target, budget, champion.name, json.dumps(options))
+    manifest = open_model(session, champion.reference).model.manifest
+    options = json.dumps(json.loads(champion.options or "{}") | options_like(manifest))
+    call = check_call(session, source, champion.target, budget, champion.name, options)
+    columns_for(call.source, manifest.columns)  # The champion must be able to score these rows.
+    return call
 
 
 def retrain(session: Session, model: str, budget: str | None, source: str | None) -> Version:
@@ -71,6 +64,7 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
         from dbautoml.workflows import fit_forecast
 
         return fit_forecast.retrain(session, champion, budget, source)
+    source = rematch.source_name(session, champion, source)
     call = check_rematch(session, champion, budget, source)
     with start_trainer(session) as trainer:
         rows = read_rows(session, call)
@@ -94,8 +88,7 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
     challenger = versions.add(session, replace(new, provenance=provenance), activate=False)
     summarise(session, challenger, result)
     held_out = rows.request.table.append_column("automl_label", rows.request.labels).filter(judges)
-    name = source or str(champion.source_sql)
-    contests = compare(session, challenger.reference, champion.reference, name, held_out)
+    contests = compare(session, challenger.reference, champion.reference, source, held_out)
     return _decide(session, challenger, champion, result, contests, len(held_out))
 
 
