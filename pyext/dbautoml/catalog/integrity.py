@@ -24,7 +24,7 @@ _RULES = {
         SELECT name || '@' || version FROM automl.stored_versions
         LEFT JOIN automl.stored_names USING (name) WHERE version > coalesce(last_version, 0)""",
     "is a shared piece whose uses are miscounted": """
-        SELECT hash FROM automl.stored_pieces p
+        SELECT hash FROM automl.stored_piece_uses p
         WHERE uses <> (SELECT count(*) FROM automl.stored_version_pieces WHERE hash = p.hash)""",
     **{
         f"is gone, but has rows in {table}": f"""
