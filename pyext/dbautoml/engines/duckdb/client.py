@@ -39,12 +39,22 @@ class DuckDBConnection:
     @classmethod
     def open(cls, database: str, listener: Listener | None, options: Mapping[str, Any]) -> Self:
         if Path(database).name.lower().partition(".")[0] != "automl":
-            return cls(duckdb.connect(database, **options), listener)
+            return cls._adopt(duckdb.connect(database, **options), listener, None)
         path = str(Path(database).absolute())
         connection = duckdb.connect(f":memory:{path}", config=options.get("config", {}))
         mode = " (READ_ONLY)" if options.get("read_only") else ""
         connection.execute(f"ATTACH IF NOT EXISTS {literal(path)} AS {_ALIAS}{mode}")
-        return cls(connection, listener, _ALIAS)
+        return cls._adopt(connection, listener, _ALIAS)
+
+    @classmethod
+    def _adopt(
+        cls, connection: duckdb.DuckDBPyConnection, listener: Listener | None, database: str | None
+    ) -> Self:
+        try:
+            return cls(connection, listener, database)
+        except BaseException:
+            connection.close()  # A file whose catalog is refused must not stay locked.
+            raise
 
     def execute(self, query: str, parameters: object = None) -> Self:
         scope = Scope.of_caller()
