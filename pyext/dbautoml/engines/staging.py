@@ -46,7 +46,7 @@ def stage(
         raise InvalidArgument(f'"{source}" is a workbook', "Save its sheet as CSV UTF-8.")
     if hints != Hints() and not is_text:
         raise InvalidArgument("--encoding, --decimal and --dates are for CSV and TSV files")
-    name = identifier(os.path.basename(source).partition(".")[0] or "file")
+    name = files.table_name(source)
     if isinstance(connection, PostgresConnection) and (is_text or is_parquet):
         with _opened(source, hints, report) as relation:
             _copy(relation, connection, f"pg_temp.{name}")

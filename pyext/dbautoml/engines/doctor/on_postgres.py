@@ -55,8 +55,7 @@ class _Database:
         self._connection = self._stack.enter_context(self._server.connect(connect_timeout=10))
         server.check_version(self._connection)
         version = self._connection.info.parameter_status("server_version")
-        is_standby = value(self._connection, "SELECT pg_is_in_recovery()")
-        return f"Postgres {version}{', a standby' * is_standby}"
+        return f"Postgres {version}{', a standby' * server.is_standby(self._connection)}"
 
     def installation(self) -> str:
         if managed.is_managed(self._connection):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import duckdb
 
-from dbautoml.engines.duckdb.files.rows import text
 from dbautoml.engines.statements.tokens import Edit, Node, apply, statements, tokens
+from dbautoml.quoting import literal
 
 _CSV, _LONG_LINES = "(FORMAT 'csv', ", f"max_line_size {2**31 - 1}, "
 
@@ -50,7 +50,7 @@ def _copies(script: str, folder: str) -> Iterator[str]:
     for copy in statements(script):
         if file := _first_string(copy):
             moved = os.path.join(folder, os.path.basename(_value(file)))
-            yield _allow_long_lines(apply(copy, [Edit(file.start, file.end, text(moved))]))
+            yield _allow_long_lines(apply(copy, [Edit(file.start, file.end, literal(moved))]))
 
 
 def _allow_long_lines(copy: str) -> str:

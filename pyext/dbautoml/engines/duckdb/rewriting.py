@@ -5,7 +5,6 @@ They then see temporary and uncommitted rows without copying them, join the call
 and run exactly once.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -86,16 +85,14 @@ class Rewriter:
 
     def _open_files(self, statement: Statement) -> Statement:
         """A file whose rows are scored is read as it would be for a fit."""
-        edits = {}
+        edits: dict[Node, Edit] = {}
         for item in row_sources(statement.sql):
             node = item.source[0]
             path = name_parts(node.text)[0] if node.kind == "string" else ""
             if node not in edits and files.is_text_file(path):
                 rows = files.open_text_file(self.connection, path, self.link.listener)
-                stem = identifier(os.path.basename(path).partition(".")[0] or "file")
-                edits[node] = Edit(
-                    node.start, node.end, rows if item.alias else f"{rows} AS {stem}"
-                )
+                alias = "" if item.alias else f" AS {files.table_name(path)}"
+                edits[node] = Edit(node.start, node.end, rows + alias)
         return statement.part(apply(statement.sql, edits.values()))
 
     def _replace_by_result(self, statement: Statement, call: Call) -> Statement:

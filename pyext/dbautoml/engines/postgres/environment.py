@@ -81,7 +81,9 @@ class Environment:
         if not self._is_running:
             self._update_libraries(say, _requirements(extras))
             self._update_package()
-        self.boot.write_text(_BOOT.format(packages=str(self.packages), python=str(self.python)))
+        fresh = self.boot.with_suffix(".new")  # A backend may be reading the old one.
+        fresh.write_text(_BOOT.format(packages=str(self.packages), python=str(self.python)))
+        fresh.replace(self.boot)
         say("Compiling the scorer")
         _run(self.python, "-P", "-m", "compileall", "-q", self.packages / "dbautoml")
         _run(self.python, "-P", "-c", "from dbautoml.scoring.native import warm_up; warm_up()")

@@ -37,6 +37,9 @@ def install(server: Server, home: Path | None, say: Say, extras: Collection[str]
         python.build(say, extras)
         files = Extension(python.boot)
         files.write(folder, in_use.values())
+        if asking.is_standby(connection):
+            _check_standby(files, in_use, say)
+            return
         for database in (name for name, version in in_use.items() if version != files.version):
             with server.connect(dbname=database) as other:
                 _update(other, say)
@@ -86,6 +89,16 @@ def _versions_in_use(server: Server, connection: Connection) -> dict[str, str]:
             raise SetupError(message, error.hint) from None
         versions[each.info.dbname] = str(asking.extension_version(each))
     return versions
+
+
+def _check_standby(files: Extension, in_use: dict[str, str], say: Say) -> None:
+    """Its SQL comes from the primary, and names the folder of the primary's environment."""
+    if other := set(in_use.values()) - {files.version}:
+        raise SetupError(
+            f"This standby's files are now of {files.version}, and its primary has {min(other)}",
+            "Install the same dbautoml, with the same --home, on both.",
+        )
+    say(f"Installed the files of automl {files.version} on this standby.")
 
 
 def _update(connection: Connection, say: Say) -> None:

@@ -15,11 +15,11 @@ from dbautoml.errors import SetupError
 Connection = psycopg.Connection[Any]
 
 _OLDEST_SERVER, _OLDEST_PYTHON = 14, (3, 11)
-_ASK_PYTHON = """
-    CREATE FUNCTION pg_temp.python() RETURNS text LANGUAGE plpython3u AS $$
+_ASK_PYTHON = """DO $$
 import json, sys
-return json.dumps([sys.base_prefix, sys.version_info[:2]])
-$$"""
+answer = json.dumps([sys.base_prefix, sys.version_info[:2]])
+plpy.prepare("SELECT set_config('automl.python', $1, true)", ["text"]).execute([answer])
+$$ LANGUAGE """
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,10 @@ def is_superuser(connection: Connection) -> bool:
     return connection.info.parameter_status("is_superuser") == "on"
 
 
+def is_standby(connection: Connection) -> bool:
+    return bool(value(connection, "SELECT pg_is_in_recovery()"))
+
+
 def extension_version(connection: Connection) -> str | None:
     version: str | None = value(
         connection, "SELECT extversion FROM pg_extension WHERE extname = 'automl'"
@@ -106,9 +110,14 @@ def interpreter(connection: Connection) -> tuple[Path, str]:
     """The program and the version, such as 3.11, of the Python that PL/Python is built on."""
     check_plpython(connection)
     with connection.transaction(force_rollback=True):
-        connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
-        connection.execute(_ASK_PYTHON)
-        prefix, numbers = json.loads(value(connection, "SELECT pg_temp.python()"))
+        if not is_standby(connection):
+            connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
+            connection.execute(_ASK_PYTHON + "plpython3u")
+        elif extension_version(connection):
+            connection.execute(_ASK_PYTHON + "automl_python")
+        else:
+            raise SetupError("This server is a standby", "Install on its primary first.")
+        prefix, numbers = json.loads(value(connection, "SHOW automl.python"))
     version = "{}.{}".format(*numbers)
     if tuple(numbers) < _OLDEST_PYTHON:
         raise SetupError(f"The server's PL/Python is on Python {version}, and dbautoml needs 3.11")

@@ -5,6 +5,6 @@ guess, and settle day against month in silence.
 """
 
 from dbautoml.engines.duckdb.files.layout import Hints
-from dbautoml.engines.duckdb.files.reading import is_text_file, open_text_file
+from dbautoml.engines.duckdb.files.reading import is_text_file, open_text_file, table_name
 
-__all__ = ["Hints", "is_text_file", "open_text_file"]
+__all__ = ["Hints", "is_text_file", "open_text_file", "table_name"]

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from dbautoml.engines.duckdb.files import survey
 from dbautoml.engines.duckdb.files.conversions import Conversion, conversions
 from dbautoml.engines.duckdb.files.layout import Hints
-from dbautoml.engines.duckdb.files.rows import Rows, text
+from dbautoml.engines.duckdb.files.rows import Rows
 from dbautoml.engines.duckdb.files.survey import Query, Spelling
 from dbautoml.errors import DataError
+from dbautoml.quoting import literal
 
 _ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # NULL in any column. A word such as None may be a category, and stays.
@@ -56,14 +57,14 @@ class Column:
             is_missing = _is_among(cell, self.missing_words)
             return f"CASE WHEN NOT {is_missing} THEN nfc_normalize({cell}) END"
         chosen = self.options[0]
-        before = text(f'The column "{self.name}" of "{path}" holds {chosen.noun}, but also "')
+        before = literal(f'The column "{self.name}" of "{path}" holds {chosen.noun}, but also "')
         complaint = f"""error({before} || left({cell}, 40) || '"')"""
         return f"coalesce({chosen.sql(cell)}, CASE WHEN NOT {self.is_missing} THEN {complaint} END)"
 
 
 def _is_among(value: str, words: Sequence[str]) -> str:
     """Not IN, which DuckDB plans as a join: one for each column would take minutes."""
-    return f"regexp_full_match({value}, {text('|'.join(map(re.escape, words)))})"
+    return f"regexp_full_match({value}, {literal('|'.join(map(re.escape, words)))})"
 
 
 def read_columns(query: Query, rows: Rows, hints: Hints) -> tuple[list[Column], list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from dbautoml.engines.duckdb.files.rows import text
+from dbautoml.quoting import literal
 from dbautoml.scoring import spelling
 
 # As typesetters and East Asian keyboards write them.
@@ -38,11 +38,11 @@ class Conversion:
 
 
 def _cast(noun: str, pattern: str, sql_type: str, *, custom: str | None = None) -> Conversion:
-    fits = f"regexp_full_match(@, {text('(?i)' + pattern)})"
-    template = f"CASE WHEN {fits} THEN TRY_CAST(upper(@) AS {sql_type}) END"
-    if noun == "numbers":
-        template = template.replace("upper(@)", "@")
-    return Conversion(noun, pattern, template, custom, may_fail=noun in ("dates", "times"))
+    fits = f"regexp_full_match(@, {literal('(?i)' + pattern)})"
+    is_moment = noun in ("dates", "times")
+    # DuckDB wants the T and the Z of a timestamp in upper case.
+    cast = f"TRY_CAST({'upper(@)' if is_moment else '@'} AS {sql_type})"
+    return Conversion(noun, pattern, f"CASE WHEN {fits} THEN {cast} END", custom, is_moment)
 
 
 def _written_number(mark: str, *, whole: bool) -> Conversion:
@@ -54,11 +54,11 @@ def _written_number(mark: str, *, whole: bool) -> Conversion:
         number = f"(?:[0-9]{{1,3}}(?:{group}[0-9]{{3}}){{1,5}}|[0-9]{{1,18}})"
         pattern = f"-?{number}|{number}-|[(]{number}[)]"
     plain = f"translate(@, '{_VARIANT_SIGNS}', '{_PLAIN_SIGNS}')"
-    digits = f"regexp_replace({plain}, {text(spelling.ornament_pattern(mark == ','))}, '', 'g')"
+    digits = f"regexp_replace({plain}, {literal(spelling.ornament_pattern(mark == ','))}, '', 'g')"
     sign = f"CASE WHEN regexp_matches({plain}, '[-)]$') THEN '-' ELSE '' END"
     signed = f"{sign} || replace(rtrim({digits}, '-'), ',', '.')"
     template = (
-        f"CASE WHEN regexp_full_match({plain}, {text(pattern)}) "
+        f"CASE WHEN regexp_full_match({plain}, {literal(pattern)}) "
         f"THEN TRY_CAST({signed} AS {'BIGINT' if whole else 'DOUBLE'}) END"
     )
     return Conversion("numbers", pattern, template, mark, takes_variant_signs=True)
@@ -72,8 +72,8 @@ def _written_dates() -> Iterator[Conversion]:
         for sql_type, times in (("DATE", spelling.TIMES[:1]), ("TIMESTAMP", spelling.TIMES)):
             formats = [day + time for time in times]
             pattern = "|".join(spelling.date_pattern(each).numbered for each in formats)
-            parsed = f"try_strptime(@, [{', '.join(map(text, formats))}])"
-            fits = f"regexp_full_match(@, {text('(?i)' + pattern)})"
+            parsed = f"try_strptime(@, [{', '.join(map(literal, formats))}])"
+            fits = f"regexp_full_match(@, {literal('(?i)' + pattern)})"
             template = f"CASE WHEN {fits} THEN CAST({parsed} AS {sql_type}) END"
             yield Conversion("dates", pattern, template, customs.get(day), may_fail=True)
 

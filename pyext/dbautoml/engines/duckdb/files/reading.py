@@ -26,6 +26,11 @@ def is_text_file(path: str) -> bool:
     return _SUFFIX.search(path) is not None and os.path.isfile(os.path.expanduser(path))
 
 
+def table_name(path: str) -> str:
+    """As SQL: the file's name up to its first point, as DuckDB has it."""
+    return identifier(os.path.basename(path).partition(".")[0] or "file")
+
+
 def open_text_file(
     connection: duckdb.DuckDBPyConnection, path: str, report: Listener, hints: Hints | None = None
 ) -> str:

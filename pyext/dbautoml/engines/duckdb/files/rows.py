@@ -16,11 +16,6 @@ _TOTAL = r"(?i)(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt(summe)?:?"
 _LONGEST_LINE = 2**23
 
 
-def text(value: str) -> str:
-    """As `literal`, for text with a backslash too: DuckDB reads one in plain quotes as it is."""
-    return "'" + value.replace("'", "''") + "'"
-
-
 def lines_query(path: str, encoding: str) -> str:
     options = "columns = {'line': 'VARCHAR'}, delim = chr(1), quote = '', escape = ''"
     return f"FROM {_read_csv(path, encoding, options + ', strict_mode = false')}"
@@ -28,7 +23,7 @@ def lines_query(path: str, encoding: str) -> str:
 
 def _read_csv(path: str, encoding: str, options: str) -> str:
     return (
-        f"read_csv({text(glob.escape(path))}, auto_detect = false, header = false, "
+        f"read_csv({literal(glob.escape(path))}, auto_detect = false, header = false, "
         f"hive_partitioning = false, encoding = {literal(encoding)}, "
         f"max_line_size = {_LONGEST_LINE}, buffer_size = {2 * _LONGEST_LINE}, {options})"
     )
@@ -49,14 +44,14 @@ class Rows:
     @property
     def is_total(self) -> str:
         label = f"coalesce({', '.join(self.cells[:3])}, '')"
-        return f"regexp_full_match({label}, {text(_TOTAL)})"
+        return f"regexp_full_match({label}, {literal(_TOTAL)})"
 
     @property
     def query(self) -> str:
         """Leaves out empty rows, and headers repeated where files were joined."""
         header = self.layout.header
         named = [(cell, name) for cell, name in zip(self.cells, header, strict=True) if name][:8]
-        is_header = " AND ".join(f"{cell} IS NOT DISTINCT FROM {text(n)}" for cell, n in named)
+        is_header = " AND ".join(f"{cell} IS NOT DISTINCT FROM {literal(n)}" for cell, n in named)
         kept = [f"coalesce({', '.join(self.cells)}) IS NOT NULL"]
         kept += [f"NOT ({is_header})"] * (len(named) > 1)
         kept += [f"NOT {self.is_total}"] * (not self.with_totals)
@@ -66,8 +61,8 @@ class Rows:
     def header_check(self) -> str:
         """A condition that fails if the header has moved or changed, as it may under a view."""
         letters = "regexp_replace(concat({}), '[^\\pL\\pN]', '', 'g')"
-        expected = letters.format(text("".join(self.layout.header)))
-        complaint = text(f'The header of "{self.path}" is not what it was. Create the view again.')
+        expected = letters.format(literal("".join(self.layout.header)))
+        complaint = literal(f'The header of "{self.path}" is not what it was. Make the view again.')
         return (
             f"(SELECT CASE WHEN {letters.format(', '.join(self.cells))} = {expected} THEN true "
             f"ELSE error({complaint}) END FROM ({self._trimmed(self.layout.header_at)} LIMIT 1))"
@@ -82,8 +77,8 @@ class Rows:
         columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in self.cells + ["surplus"] * lenient)
         escape = "\\" if self.parsing == "backslashes" else '"'
         options = (
-            f"columns = {{{columns}}}, skip = {skip}, delim = {text(self.layout.separator)}, "
-            f"""quote = '"', escape = {text(escape)}"""
+            f"columns = {{{columns}}}, skip = {skip}, delim = {literal(self.layout.separator)}, "
+            f"""quote = '"', escape = {literal(escape)}"""
         )
         if not lenient:
             return _read_csv(self.path, self.encoding, options)
@@ -91,7 +86,7 @@ class Rows:
         options += ", strict_mode = false, null_padding = true, nullstr = chr(1), parallel = false"
         line = f"concat({', '.join(self.cells)}, surplus)"
         is_whole = f"{self.cells[-1]} IS NOT NULL AND surplus IS NULL"
-        complaint = text(f'"{self.path}" has a row that does not match its header: ')
+        complaint = literal(f'"{self.path}" has a row that does not match its header: ')
         return (
             f"{_read_csv(self.path, self.encoding, options)} WHERE CASE "
             f"WHEN trim({line}) = '' THEN false "

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dbautoml.engines.duckdb.files.rows import Rows, text
+from dbautoml.engines.duckdb.files.rows import Rows
+from dbautoml.quoting import literal
 from dbautoml.session import Row
 
 Query = Callable[[str], list[Row]]
@@ -20,10 +21,10 @@ _FRACTION = "-?[0-9]+[.](?:[1-9]|[0-9]{2}|[0-9]{4,})|-?0[.][0-9]{3}"
 # thousands as 1,125 can.
 _SHAPE = f"""CASE
     WHEN regexp_full_match(cell, '-?(0|[1-9][0-9]{{0,17}})') THEN '9'
-    WHEN regexp_full_match(cell, {text(_FRACTION)}) THEN '9.9'
+    WHEN regexp_full_match(cell, {literal(_FRACTION)}) THEN '9.9'
     WHEN regexp_full_match(cell, '[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}') THEN '9999-99-99'
     WHEN regexp_full_match(cell, '(?i)true|false') THEN 'true'
-    WHEN regexp_full_match(cell, {text(_CODE)}) THEN 'code'
+    WHEN regexp_full_match(cell, {literal(_CODE)}) THEN 'code'
     WHEN regexp_full_match(cell, '-?[0-9]{{1,18}}[.]0') THEN '9.0'
     WHEN length(cell) > 40 THEN 'long text'
     ELSE regexp_replace(regexp_replace(lower(cell), '^(-?)0([.,])', '\\1\\2'), '[0-9]', '9', 'g')
