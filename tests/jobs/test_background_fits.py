@@ -34,6 +34,12 @@ def test_a_cancel_keeps_the_best_model_so_far_and_a_resume_goes_on_from_it(jobs,
     db, job = jobs.db, jobs.submit_endless("churn")
     jobs.reach_checkpoint(job)
     until(lambda: jobs.get(job, "progress > 0 AND stage <> 'start' AND message <> ''"))
+    with db.transaction("ROLLBACK"):
+        db.value("SELECT automl_cancel($1)", job)
+        watcher = type(jobs)(db.another())
+        saved = watcher.checkpoints(job)
+        until(lambda: watcher.checkpoints(job) > saved + 1)
+    assert jobs.get(job, "state, attempts") == ("running", 1)
     waiting = jobs.submit()
     assert db.value("SELECT automl_cancel($1)", waiting) == "cancelled"
 

@@ -144,3 +144,13 @@ def test_installing_again_keeps_everything_and_uninstalling_leaves_nothing(with_
     assert db.rows("SELECT proname FROM pg_proc WHERE proname LIKE 'automl%'") == []
     with pytest.raises(SetupError, match="has the extension"):
         managed.install(pg.location, say)
+
+
+def test_a_role_that_may_only_create_a_schema_installs(new_postgres_database, new_login):
+    db = new_postgres_database()
+    role, url = new_login(db)
+    db.run("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    db.run(f"GRANT CREATE ON DATABASE {db.value('SELECT current_database()')} TO {role}")
+    for _ in range(2):
+        managed.install(url, lambda line: None)
+    assert db.value("SELECT automl.automl_set_async('max_threads', '1')") == 1

@@ -17,6 +17,7 @@ def submitter(request, pg, new_role, new_login, start_worker):
     pg.run(f"CREATE TABLE secrets AS SELECT 'xyzzy' AS word; GRANT SELECT ON customers TO {role}")
     if request.param == "ordinary":
         worker, url = new_login(pg, "worker")
+        pg.run(f"ALTER ROLE {worker} NOINHERIT")
         pg.run(f"GRANT {role} TO {worker}; GRANT SELECT ON secrets TO {worker}")
         pg.run("SELECT automl.allow_worker($1::text::regrole)", worker)
     start_worker(url)

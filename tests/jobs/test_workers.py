@@ -97,7 +97,7 @@ def test_a_lease_that_runs_out_frees_the_job_until_it_has_lost_too_many(pg, jobs
     )
     start_worker(pg.location)
     assert "has no rows" in jobs.error(first)
-    assert "lost 5 times" in jobs.error(second)
+    assert "5 times: its worker was lost" in jobs.error(second)
 
 
 def test_many_workers_run_each_job_once(pg, jobs_of, start_worker):
@@ -114,12 +114,14 @@ def test_many_workers_run_each_job_once(pg, jobs_of, start_worker):
     assert pg.value("SELECT count(*) FROM automl.promotions WHERE reason = 'promote'") == 20
 
 
-def test_a_cancel_reaches_a_source_that_hangs(pg, jobs_of, start_worker, until):
+def test_a_read_is_tried_again_if_cut_and_ends_if_cancelled(pg, jobs_of, start_worker, until):
     jobs = jobs_of(pg)
     pg.run("CREATE VIEW stuck AS SELECT * FROM customers WHERE pg_sleep(600) IS NOT NULL")
     start_worker(pg.location)
     job = jobs.submit("stuck")
-    until(lambda: pg.rows("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+    asleep = "FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    until(lambda: pg.rows(f"SELECT pg_terminate_backend(pid) {asleep}"))
+    until(lambda: jobs.get(job, "attempts") == 2 and pg.rows(f"SELECT 1 {asleep}"))
     pg.value("SELECT automl_cancel($1)", job)
     assert pg.value("SELECT automl_wait($1)", job) is None
     assert jobs.get(job, "state, error") == ("cancelled", None)

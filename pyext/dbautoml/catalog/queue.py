@@ -7,7 +7,7 @@ from dbautoml.catalog.jobs import Job, State
 from dbautoml.records import Progress
 from dbautoml.session import Catalog
 
-# A job that has outlived so many workers may be what kills them.
+# A job that is cut short so often may be the cause.
 MOST_LOSSES = 5
 
 _UNLESS_LOCKED = {"duckdb": "", "postgres": " FOR UPDATE SKIP LOCKED"}
@@ -98,26 +98,34 @@ def end(
         catalog.catalog("DELETE FROM automl.stored_checkpoints WHERE job = $1", number)
 
 
+def lose(catalog: Catalog, number: int, cause: str) -> State:
+    """Ends an attempt that was cut short through no fault of the job's. Lock the job first."""
+    ((state, losses),) = catalog.catalog(
+        f"SELECT state, least(losses, {MOST_LOSSES}) + 1 FROM automl.stored_jobs WHERE id = $1",
+        number,
+    )
+    catalog.catalog("UPDATE automl.stored_jobs SET losses = $2 WHERE id = $1", number, losses)
+    if state == "cancelling":
+        end(catalog, number, "cancelled")
+        return "cancelled"
+    if losses < MOST_LOSSES:
+        end(catalog, number, "queued", message=f"It was cut short: {cause}.")
+        return "queued"
+    error = f"It was cut short {losses} times: {cause}. automl_resume({number}) tries again."
+    end(catalog, number, "failed", error=error)
+    return "failed"
+
+
 def recover_lost(catalog: Catalog) -> None:
     """On Postgres, gives back to the queue the jobs of workers that have gone."""
     with catalog.atomic():
-        for number, state, losses in catalog.catalog(
-            f"SELECT id, state, least(losses, {MOST_LOSSES}) + 1 FROM automl.stored_jobs j "
-            f"WHERE finished_at IS NULL AND {_STARTED} "
+        for (number,) in catalog.catalog(
+            f"SELECT id FROM automl.stored_jobs j WHERE finished_at IS NULL AND {_STARTED} "
             "AND NOT EXISTS (SELECT FROM automl.workers w WHERE w.worker = j.worker) "
             "FOR UPDATE SKIP LOCKED"
         ):
-            catalog.catalog(
-                "UPDATE automl.stored_jobs SET losses = $2 WHERE id = $1", number, losses
-            )
-            if state == "cancelling":
-                end(catalog, number, "cancelled")
-            elif losses >= MOST_LOSSES:
-                error = f"Its worker was lost {losses} times. automl_resume({number}) tries again."
-                end(catalog, number, "failed", error=error)
-            else:
-                end(catalog, number, "queued", message="Its worker was lost.")
-                catalog.catalog("NOTIFY automl_jobs")
+            lose(catalog, number, "its worker was lost")
+            catalog.catalog("NOTIFY automl_jobs")
 
 
 def forget_old(catalog: Catalog) -> None:

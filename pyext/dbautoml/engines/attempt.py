@@ -41,6 +41,7 @@ class Attempt:
         self._notices: list[str] = []
         # As last seen in the catalog; None once the job is no longer ours.
         self._state: State | None = "running"
+        self._outage: str | None = None
         self._conclude: Callable[[], None] | None = None
         self._cancelled: bool | None = None
         self._writes = ExitStack()
@@ -66,17 +67,24 @@ class Attempt:
         return state
 
     def _give_up(self, error: Exception) -> State | None:
-        with self._control.atomic():
-            state = queue.state_of(self._control, self.job, lock=True)
+        control, number = self._control, self.job.id
+        with control.atomic():
+            state = queue.state_of(control, self.job, lock=True)
             if state == "cancelling":
-                queue.end(self._control, self.job.id, state := "cancelled")
-            elif state and (self._stopping.is_set() or self._state is None):
-                queue.end(self._control, self.job.id, state := "queued")
+                queue.end(control, number, state := "cancelled")
+            elif state and self._stopping.is_set():
+                queue.end(control, number, state := "queued")
+            elif state and self._outage:
+                state = queue.lose(control, number, self._outage)
             elif state:
                 if (text := describe(error)) is None:
-                    _LOG.error("Job %s met a fault", self.job.id, exc_info=error)
-                queue.end(self._control, self.job.id, state := "failed", error=text or repr(error))
+                    _LOG.error("Job %s met a fault", number, exc_info=error)
+                queue.end(control, number, state := "failed", error=text or repr(error))
         return state
+
+    def lose_contact(self, error: Exception) -> None:
+        """The database cannot be reached, so the attempt stops and a later one goes on."""
+        self._outage = describe(error) or repr(error)
 
     @contextmanager
     def _beating(self) -> Iterator[None]:
@@ -104,15 +112,14 @@ class Attempt:
                 queue.note_progress(self._control, self.job, self._progress, self._spent())
                 self._state = self._state and queue.state_of(self._control, self.job)
         except Exception as error:
-            _LOG.warning("Job %s lost its database: %s", self.job.id, describe(error) or error)
-            self._state = None
+            self.lose_contact(error)
 
     def _spent(self) -> float:
         return self.spent_seconds + time.monotonic() - self._began
 
     def _must_stop(self) -> bool:
         is_cancel = self._state == "cancelling" and self._conclude is None
-        return is_cancel or self._state is None or self._stopping.is_set()
+        return is_cancel or not self._state or bool(self._outage) or self._stopping.is_set()
 
     def report(self, message: Message) -> None:
         if isinstance(message, Notice):

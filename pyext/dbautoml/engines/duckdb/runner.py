@@ -98,7 +98,7 @@ class Runner:
         for number, state in unfinished:
             if state != "queued":  # Its last attempt could not record its end.
                 with control.atomic():
-                    queue.end(control, number, "queued" if state == "running" else "cancelled")
+                    queue.lose(control, number, "another transaction had changed the catalog")
         job = queue.claim(control, self.name) if unfinished else None
         if job is None:
             return False

@@ -15,7 +15,7 @@ from dbautoml.quoting import identifier, literal
 from dbautoml.udfs import functions
 
 _OLDEST_SERVER = 14
-# It marks the functions that we put outside our schema.
+# It marks the generated functions, which may be outside our schema.
 _MARK = "dbautoml, with no PL/Python: "
 _OWN_FUNCTIONS = """
     SELECT oid::regprocedure::text, pronamespace::regnamespace::text FROM pg_proc
@@ -46,17 +46,15 @@ def install(url: str, say: Callable[[str], None]) -> None:
     with Server(url).connect() as connection, connection.transaction():
         if connection.info.server_version < _OLDEST_SERVER * 10_000:
             raise SetupError(f"dbautoml needs Postgres {_OLDEST_SERVER} or later")
-        connection.execute("SET LOCAL search_path TO DEFAULT")
-        ((home,),) = connection.execute("SELECT pg_catalog.current_schema()").fetchall()
-        connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
         if _become_owner(connection):
-            home = _drop_functions(connection) or identifier(home or "public")
+            home = _drop_functions(connection) or _home(connection)
         else:
-            home = identifier(home or "public")
+            home = _home(connection)
             connection.execute("CREATE SCHEMA automl; GRANT USAGE ON SCHEMA automl TO PUBLIC")
         connection.execute(_script(home).encode())
         database = connection.info.dbname
     say(f'Installed dbautoml {__version__} in the database "{database}", with no PL/Python.')
+    say(f"Its functions are in the schema {home}.")
     say("Jobs wait until you run: dbautoml worker URL")
 
 
@@ -89,12 +87,18 @@ def _become_owner(connection: Connection) -> bool:
     return False
 
 
+def _home(connection: Connection) -> str:
+    """The schema for the functions: one that callers have on their path, if we may use it."""
+    sql = "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = 'public'"
+    return "public" if any(allowed for (allowed,) in connection.execute(sql)) else "automl"
+
+
 def _drop_functions(connection: Connection) -> str | None:
     """The schema that they were in."""
-    schema = None
-    for function, schema in connection.execute(_OWN_FUNCTIONS, [_MARK]).fetchall():  # noqa: B007
+    schemas = dict(connection.execute(_OWN_FUNCTIONS, [_MARK]).fetchall())
+    for function in schemas:
         connection.execute(f"DROP FUNCTION {function}".encode())
-    return schema
+    return next(iter(schemas.values()), None)
 
 
 def _script(home: str) -> str:

@@ -17,7 +17,7 @@ _KEEPALIVES: dict[str, Any] = {
     "keepalives_count": 4,
 }
 _SETUP = """
-    SET search_path = pg_catalog, pg_temp; SET statement_timeout = 0;
+    SET search_path = pg_catalog, pg_temp; SET statement_timeout = 0; SET idle_session_timeout = 0;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = error
 """
 

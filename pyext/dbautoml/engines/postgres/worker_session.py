@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from typing import Any
 
 import psycopg
 import pyarrow as pa
@@ -98,7 +99,7 @@ class WorkerSession(PostgresSession):
 
 @contextmanager
 def open_session(url: str, attempt: Attempt) -> Iterator[WorkerSession]:
-    with closing(remote.connect(url)) as own, closing(remote.connect(url)) as submitters:
+    with _connection(url, attempt) as own, _connection(url, attempt) as submitters:
         catalog = remote.RemoteCatalog(own)
         gate = Gate(submitters, catalog, attempt.job)
 
@@ -109,3 +110,17 @@ def open_session(url: str, attempt: Attempt) -> Iterator[WorkerSession]:
         attempt.interrupt = interrupt
         with caller.through(gate):
             yield WorkerSession(attempt, catalog, gate)
+
+
+@contextmanager
+def _connection(url: str, attempt: Attempt) -> Iterator[psycopg.Connection[Any]]:
+    connection = None
+    try:
+        yield (connection := remote.connect(url))
+    except psycopg.Error as error:
+        if connection is None or connection.broken:
+            attempt.lose_contact(error)
+        raise
+    finally:
+        if connection:
+            connection.close()
