@@ -56,16 +56,23 @@ def studio(encoder):
     with dbautoml.connect() as connection:
         connection.register("arrow_rows", tickets(600).select(["id", "body", "queue"]))
         connection.execute("CREATE TABLE tickets AS FROM arrow_rows")
+        # Two words together decide here, which only a fine-tuned encoder can learn.
+        connection.execute(
+            "CREATE TABLE rerouted AS SELECT * REPLACE (CASE WHEN body SIMILAR TO "
+            "'.*(urgent|immediately).*' THEN MAP {'billing': 'login', 'login': 'parcel', "
+            "'parcel': 'billing'}[queue] ELSE queue END AS queue) FROM tickets"
+        )
         fitted = set()
 
         def model(tier):
             options = QUICK | {"text": tier} | ({} if tier == "ngrams" else {"encoder": encoder})
             if tier == "finetune":
                 needs("torch")
-                options |= {"epochs": 2}
+                options |= {"epochs": 10, "learning_rates": [3e-3, 1e-5]}
             if tier not in fitted:
-                fit = "SELECT automl_fit('tickets', 'queue', '1 h', $1, $2)"
-                connection.execute(fit, [tier, json.dumps(options)]).fetchall()
+                source = "rerouted" if tier == "finetune" else "tickets"
+                fit = "SELECT automl_fit($1, 'queue', '1 h', $2, $3)"
+                connection.execute(fit, [source, tier, json.dumps(options)]).fetchall()
                 fitted.add(tier)
             return connection
 

@@ -42,8 +42,11 @@ def test_a_number_is_predicted_from_two_texts_and_a_resumed_fit_keeps_them(reque
     )
     again = request_for(with_title(tickets(600)), "hours", **options)
     second = fit(again, Journal(saved, lambda entry: None))
-    assert [each.algorithm for each in first.trials].count("terms") == 2
-    assert "terms" not in [each.algorithm for each in second.trials]
+    fitted = [
+        [t for t in each.trials if t.stage == "text" and t.score is None]
+        for each in (first, second)
+    ]
+    assert ({trial.algorithm for trial in fitted[0]}, fitted[1]) == ({"ngrams", "embed"}, [])
     for result in (first, second):
         errors = run_stock(result.blob, with_title(NEW)).values[:, 0] - NEW["hours"].to_numpy()
         assert errors.std() < 0.5

@@ -80,7 +80,7 @@ def test_sets_of_numbers_keep_their_type_and_may_be_empty(db):
         "CREATE TABLE sets AS SELECT tenure, CASE WHEN tenure < 20 THEN CAST(ARRAY[] AS integer[]) "
         "WHEN tenure < 40 THEN ARRAY[10] ELSE ARRAY[10, 9, 9, NULL] END AS codes FROM customers"
     )
-    db.fit("sets", "codes", budget="1 h", algorithms=["lightgbm"])
+    db.fit("sets", "codes", budget="1 h")
     sql = (
         "SELECT automl_predict('sets', s) FROM (VALUES (5), (30), (50)) s (tenure) ORDER BY tenure"
     )

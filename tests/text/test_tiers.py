@@ -6,9 +6,10 @@ import numpy as np
 import onnxruntime
 import pyarrow as pa
 import pytest
-from tickets import ODD_TEXTS, tickets
+from tickets import ODD_TEXTS, TOPICS, tickets
 
 from dbautoml.scoring.blob import read_blob
+from dbautoml.scoring.model import Encoded
 from dbautoml.scoring.stock import run_stock
 
 TIERS = ["ngrams", "embed", "finetune"]
@@ -25,11 +26,15 @@ def blob_of(studio, tier):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-def test_a_tier_learns_and_so_does_each_lighter_one(studio, tier):
+def test_a_tier_learns_and_is_served_after_each_lighter_one_is_tried(studio, tier):
     sql = "SELECT algorithm, max(score) FILTER (params ->> 'reader' IS NOT NULL) FROM automl.trials"
     losses = dict(rows_of(studio(tier), f"{sql} WHERE name = $1 AND version = 1 GROUP BY 1", tier))
     assert [name for name in TIERS if name in losses] == TIERS[: TIERS.index(tier) + 1]
-    assert all(losses[name] < 0.3 for name in TIERS if name in losses)
+    assert losses[tier] < 0.2
+    served = read_blob(blob_of(studio, tier)).readers
+    assert any(isinstance(reader, Encoded) for reader in served) == (tier != "ngrams")
+    if tier == "finetune":
+        assert min(losses["ngrams"], losses["embed"]) > 0.5
 
 
 def test_fine_tuning_makes_few_trials_and_stops_the_worse_ones(studio):
@@ -101,7 +106,9 @@ def test_the_other_functions_take_text_or_say_why_not(studio):
         rows_of(connection, "SELECT metric, value FROM automl_evaluate('ngrams@1', 'usual')")
     )
     assert measured["accuracy"] > 0.98
-    assert "N-grams" in rows_of(connection, "SELECT automl_report('ngrams@1')")[0][0]
+    report = rows_of(connection, "SELECT automl_report('ngrams@1')")[0][0]
+    assert "N-grams" in report
+    assert any(word in report.partition("Words in body")[2][:3_000] for word in TOPICS["login"])
     for call, message in [
         ("FROM automl_dependence('ngrams@1', 'body')", "free text, which has no range"),
         ("SELECT automl_to_sql('ngrams@1')", "because it reads free text"),

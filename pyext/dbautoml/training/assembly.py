@@ -9,6 +9,7 @@ import numpy as np
 
 from dbautoml.manifest import Manifest
 from dbautoml.scoring.blob import write_blob
+from dbautoml.scoring.cost import reader_us
 from dbautoml.scoring.model import Encoded, Floats, Model, Ngrams, TextCode, Value
 from dbautoml.scoring.stock import run_stock
 from dbautoml.scoring.structure import simplified, used_columns
@@ -144,4 +145,5 @@ def _latency(dataset: Dataset, blob: bytes) -> float:
         started = time.thread_time()
         scorer.score(batch)
         timings.append(time.thread_time() - started)
-    return 1e6 * min(timings) / _TIMED_ROWS
+    # The batch repeats its texts, and each is read only once.
+    return 1e6 * min(timings) / _TIMED_ROWS + sum(map(reader_us, scorer.model.readers))

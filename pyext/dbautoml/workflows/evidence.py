@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 
+import pyarrow as pa
+
 from dbautoml import __version__
 from dbautoml.analysis.fingerprint import Hashes, fingerprint, hash_rows
 from dbautoml.analysis.snapshot import HELD_OUT_FILE, Snapshot, write_held_out
@@ -45,20 +47,26 @@ def gather(session: Session, source: Source, rows: TrainingRows) -> Evidence:
     table, options = rows.request.table, rows.request.options
     _, with_target = read_target(rows.request)
     hashes = hash_rows(table)
+    lineage = lineage_of(session, source, table, hashes, rows.counted)
+    set_aside = frozenset({*options.exclude, options.weight, options.group, options.time})
+    return Evidence(lineage, hashes, Snapshot.take(table, with_target), set_aside)
+
+
+def lineage_of(
+    session: Session, source: Source, table: pa.Table, hashes: Hashes, counted: bool
+) -> Lineage:
     types = {column.name: column.type for column in source.columns}
     user = session.user()
-    lineage = Lineage(
+    return Lineage(
         created_by=user and split_name(user, fold=False)[0],
         engine=session.dialect,
         source_name=source.lasting_sql or identifier(source.name),
         column_types={name: types[name] for name in table.column_names},
         rows_read=len(table),
-        counted=rows.counted,
+        counted=counted,
         fingerprint=fingerprint(hashes),
         libraries=library_versions(),
     )
-    set_aside = frozenset({*options.exclude, options.weight, options.group, options.time})
-    return Evidence(lineage, hashes, Snapshot.take(table, with_target), set_aside)
 
 
 @cache

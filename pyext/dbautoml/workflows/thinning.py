@@ -8,10 +8,11 @@ from dbautoml.manifest import MOST_CHARACTERS
 from dbautoml.options import FitOptions
 from dbautoml.scoring.columns import plain
 from dbautoml.training.data.columns import is_free_text
-from dbautoml.training.limits import default_memory
+from dbautoml.training.limits import default_memory, worker_count
 
 # Cutting a text into terms takes this long and this much memory, with room to learn from them.
 _BYTES_PER_SECOND, _MEMORY_PER_BYTE = 400_000, 200
+_MEMORY_PER_BYTE_AND_WORKER = 60
 _LEAST_BYTES = 2_000_000
 # The part of a text that no model reads is only held.
 _COST_OF_UNREAD = 0.03
@@ -22,7 +23,8 @@ class Thinner:
     """Each row draws a seeded key, and the smallest keys stay."""
 
     def __init__(self, options: FitOptions, seconds: float) -> None:
-        by_memory = (options.memory or default_memory()) / _MEMORY_PER_BYTE
+        each = max(_MEMORY_PER_BYTE, _MEMORY_PER_BYTE_AND_WORKER * worker_count(options.threads))
+        by_memory = (options.memory or default_memory()) / each
         self._most = max(min(_BYTES_PER_SECOND * seconds, by_memory), _LEAST_BYTES)
         self._types = options.types
         self._generator = np.random.default_rng(options.seed)

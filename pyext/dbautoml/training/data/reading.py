@@ -12,7 +12,7 @@ from dbautoml.manifest import Column
 from dbautoml.options import FitOptions
 from dbautoml.scoring.columns import ReadColumn, as_text, plain, read_column
 from dbautoml.scoring.model import Floats
-from dbautoml.text.planning import needs_holdout
+from dbautoml.text.planning import holdout_parts
 from dbautoml.training.data.columns import RawColumn, Verdict, judge
 from dbautoml.training.data.dataset import PROBE_ROWS, Dataset
 from dbautoml.training.data.signals import SignalMaker
@@ -22,7 +22,6 @@ from dbautoml.training.limits import worker_count
 from dbautoml.training.request import FitRequest
 
 _FEWEST_FOR_HOLDOUT = 8_000
-_HELD_FOR_ENCODERS = 600
 
 
 @dataclass(frozen=True)
@@ -106,8 +105,8 @@ def _split(
     core_seconds = (request.deadline - request.started) * worker_count(options.threads)
     count, holdout = _choose_folds(target, len(values), core_seconds)
     texts = [read for column, read in zip(columns, values, strict=True) if column.kind == "text"]
-    if texts and needs_holdout(texts, options, core_seconds):
-        count, holdout = int(np.clip(len(target) // _HELD_FOR_ENCODERS, 5, 10)), True
+    if texts and (parts := holdout_parts(texts, options, core_seconds)):
+        count, holdout = parts, True
     if options.folds is not None:
         count, holdout = (count, True) if options.folds == 1 else (options.folds, False)
     holdout = holdout or times is not None or "bagging" in options.skip

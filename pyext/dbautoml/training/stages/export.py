@@ -13,6 +13,7 @@ from dbautoml.training.blending import Blend, choose_blend
 from dbautoml.training.candidates import BASELINE
 from dbautoml.training.lab import Lab
 from dbautoml.training.pool import Run
+from dbautoml.training.texts.processes import submit_here
 
 # A call may run over by the larger of 1 s and 3%. Saving needs some of that, and so would a second
 # export, of a model that is quick to write.
@@ -57,7 +58,12 @@ class Exporter:
             seconds += 20
         # Nor is a reader, which every member may need.
         seconds += _SECONDS_PER_READER * len(lab.dataset.readers)
-        self._run = lab.pool.start(partial(export, lab.dataset, self.blend, timed), seconds)
+        call = partial(export, lab.dataset, self.blend, timed)
+        if any(each.recipe.encoder for each in lab.dataset.readers):
+            # Writing and checking an encoder takes several copies of it: more than a trial may.
+            self._run = lab.pool.watch(submit_here(lab, call, memory=None), seconds)
+        else:
+            self._run = lab.pool.start(call, seconds)
 
     def _is_quick_enough(self, result: Export) -> bool:
         return (result.latency or 0) <= (self._lab.options.max_latency_us or np.inf)

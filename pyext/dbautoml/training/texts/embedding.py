@@ -18,7 +18,8 @@ from dbautoml.training.data.target import Rows
 from dbautoml.training.lab import Lab
 from dbautoml.training.limits import worker_count
 from dbautoml.training.texts.crossing import Problem, cross_fit, settle_line
-from dbautoml.training.texts.encoders import joined_texts, memory_of, run_here, untrained
+from dbautoml.training.texts.encoders import joined_texts, untrained
+from dbautoml.training.texts.processes import memory_of, run_here
 
 _FEWEST_TO_LEARN_FROM = 100
 _MOST_ROWS_AT_ONCE = 1_024
@@ -32,7 +33,10 @@ def fit_embedded(lab: Lab, recipe: ReaderRecipe, seconds: float) -> FittedReader
     # Where time runs out, it is training rows that go without.
     needed = np.r_[len(dataset) + np.arange(PROBE_ROWS), splits.validated]
     order = np.r_[needed, splits.order[~np.isin(splits.order, needed)]]
-    room = memory_of(lab.options) // (6 * 4 * len(start.weights))
+    # Each worker copies its fold's vectors.
+    room = memory_of(lab.options) // (
+        3 * max(worker_count(lab.options.threads), 2) * 4 * len(start.weights)
+    )
     allowed = math.inf if recipe.embedded else (1 - _LINE_SHARE) * left()
     vectors = _embed(lab, start, order[: recipe.embedded or room], allowed)
     if len(vectors) < min(len(needed) + _FEWEST_TO_LEARN_FROM, len(order)):

@@ -1,10 +1,8 @@
-"""What the two tiers with an encoder share: its plan, its weights, and processes to run it in."""
+"""What the two tiers with an encoder share: its plan, its weights and its texts."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +10,6 @@ import pyarrow.compute as pc
 
 from dbautoml.errors import AutoMLError, FitFailed
 from dbautoml.options import FitOptions
-from dbautoml.records import TrialRecord
 from dbautoml.scoring.model import Encoded, Encoder
 from dbautoml.scoring.text.encoding import joined
 from dbautoml.scoring.text.extras import check_installed
@@ -20,24 +17,13 @@ from dbautoml.text.checkpoints import Checkpoint
 from dbautoml.text.planning import Means, Plan, plan_encoder
 from dbautoml.training.data.readers import ReaderRecipe
 from dbautoml.training.data.target import Rows
-from dbautoml.training.executor import ForkExecutor
 from dbautoml.training.lab import Lab
-from dbautoml.training.limits import default_memory, worker_count
-from dbautoml.training.pool import Pool, Run
-
-Result = TypeVar("Result")
+from dbautoml.training.limits import worker_count
+from dbautoml.training.texts.processes import memory_of, run_here
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1_000, 3_000
 # The heaviest tier can count on this share of the budget.
 _SHARE = 0.75
-_SECONDS_BETWEEN_REPORTS = 20
-# CUDA maps far more memory than it uses.
-_NO_LIMIT = 2**50
-_DOING = {
-    "fetch": "fetching the encoder",
-    "embed": "embedding the texts",
-    "finetune": "fine-tuning the encoder",
-}
 
 
 def check_extras(options: FitOptions) -> None:
@@ -45,7 +31,7 @@ def check_extras(options: FitOptions) -> None:
         check_installed(module)
 
 
-def shortest_first(texts: dict[int, pa.Array]) -> tuple[int, ...]:
+def shortest_first(texts: Mapping[int, pa.Array]) -> tuple[int, ...]:
     """So that cutting the joined text spares a title."""
     return tuple(sorted(texts, key=lambda at: pc.sum(pc.utf8_length(texts[at])).as_py()))
 
@@ -65,10 +51,6 @@ def make_plan(columns: Sequence[pa.Array], options: FitOptions, budget: float) -
 
         means = replace(means, gpu_memory=gpu_memory())
     return plan_encoder([text[:_SAMPLE_CHARACTERS] for text in sample], options, means)
-
-
-def memory_of(options: FitOptions) -> int:
-    return options.memory or default_memory()
 
 
 def fetch(lab: Lab, columns: Sequence[int], seconds: float) -> Plan | None:
@@ -106,25 +88,3 @@ def untrained(recipe: ReaderRecipe, width: int) -> Encoded:
 @lru_cache(maxsize=1)
 def _load(name: str) -> Encoder:
     return Checkpoint.open(name).load()
-
-
-def run_here(
-    lab: Lab, work: str, calls: Sequence[Callable[[], Result]], seconds: float, memory: int | None
-) -> list[Run[Result]]:
-    """All at once, on this machine even where there is a cluster, with `memory` for each."""
-    pool = Pool(ForkExecutor(memory or _NO_LIMIT, lab.clock.budget + 60), len(calls))
-    runs, reported = [pool.start(call, seconds) for call in calls], 0.0
-    while pool.running:
-        if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-            reported = time.monotonic()
-            lab.say(_DOING[work])
-        pool.wait_for_one()
-        if lab.left() <= 0:
-            pool.end_by(0)
-    for run in (each for each in runs if each.error):
-        span = run.started - lab.clock.started, run.seconds
-        rows, number = len(lab.dataset), len(lab.trials) + 1
-        lab.trials.append(
-            TrialRecord(number, "text", work, {}, rows, 1, 1, "failed", None, *span, run.error)
-        )
-    return runs

@@ -9,12 +9,14 @@ from dbautoml.scoring.model import Indices, Ngrams
 from dbautoml.scoring.text.terms import is_word
 from dbautoml.text.linear import Labelled
 from dbautoml.text.vocabulary import TermMatrix
-from dbautoml.training.candidates import Config
 from dbautoml.training.data.readers import FittedReader, ReaderRecipe
 from dbautoml.training.lab import Lab
 from dbautoml.training.texts.crossing import Problem, cross_fit, settle_line
+from dbautoml.training.texts.processes import memory_of, run_here
 
-_MOST_TERMS, _MOST_WEIGHTS = 200_000, 3_000_000
+# Terms give way to outputs down to the fewest, and then only for the larger limit on weights.
+_MOST_TERMS, _FEWEST_TERMS = 200_000, 30_000
+_USUAL_WEIGHTS, _MOST_WEIGHTS = 3_000_000, 10_000_000
 _MOST_FLAGS, _FLAG_CHOICES = 24, 5_000
 # In standard errors. No useless word passes, so choosing with every label in view flatters nothing.
 _SIGNIFICANT = 5.5
@@ -23,11 +25,10 @@ _FEWEST_TEXTS = 20
 
 def fit_ngrams(lab: Lab, recipe: ReaderRecipe, seconds: float) -> FittedReader | None:
     dataset, (column,), left = lab.dataset, recipe.columns, lab.deadline_in(seconds)
-    most = min(_MOST_TERMS, _MOST_WEIGHTS // dataset.target.width)
-    lab.pool.wait_for_worker()
+    width = dataset.target.width
+    most = min(max(_USUAL_WEIGHTS // width, _FEWEST_TERMS), _MOST_TERMS, _MOST_WEIGHTS // width)
     call = partial(_term_matrix, dataset.texts[column], len(dataset), most)
-    run = lab.start(Config("terms", {"column": dataset.columns[column].name}), call, lab.left())
-    lab.pool.wait_for([run])
+    (run,) = run_here(lab, "ngrams", [call], lab.left(), memory_of(lab.options))
     if (matrix := run.result) is None:
         return None
     problem = Problem.of("ngrams", dataset, matrix.rows)

@@ -20,9 +20,8 @@ from dbautoml.training.lab import Lab
 from dbautoml.training.limits import worker_count
 from dbautoml.training.losses import TargetScale, mean_loss
 from dbautoml.training.texts.crossing import reader_labels
-from dbautoml.training.texts.encoders import joined_texts, memory_of, run_here, untrained
-
-_LEAST_MEMORY = 2**30
+from dbautoml.training.texts.encoders import joined_texts, untrained
+from dbautoml.training.texts.processes import memory_of, run_here
 
 
 def fit_tuned(
@@ -50,7 +49,7 @@ def fit_tuned(
         threads=worker_count(lab.options.threads),
         seed=lab.options.seed,
     )
-    memory = None if unlimited else max(memory_of(lab.options), _LEAST_MEMORY)
+    memory = None if unlimited else memory_of(lab.options)
     (run,) = run_here(lab, "finetune", [partial(_tune, tuning)], lab.left(), memory)
     if (tuned := run.result) is None:
         return None
