@@ -1,6 +1,8 @@
 """Whole fits: what they may see, what they choose, and what they say."""
 
 import os
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -261,3 +263,18 @@ def test_a_second_attempt_repeats_no_work_unless_the_rows_have_changed(series):
     assert first.trials and not second.trials
     assert first.blob == second.blob
     assert len(attempt(values + 1).trials) == len(first.trials)
+
+
+def test_forecasting_imports_no_training_library(panel, tmp_path):
+    (tmp_path / "model").write_bytes(panel[1].blob)
+    script = """if True:
+        import sys, dbautoml.workflows.forecast as workflow
+        model = workflow.read_blob(open("model", "rb").read())
+        model.updated(model.panel, None, lambda: None)
+        print(*sys.modules)
+    """
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, text=True
+    ).split()
+    assert "onnxruntime" in loaded
+    assert not {"lightgbm", "numba", "scipy", "sklearn", "statsforecast"} & set(loaded)

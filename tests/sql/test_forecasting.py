@@ -133,7 +133,7 @@ def test_raw_orders_with_a_tiny_shop_an_empty_month_and_a_half_month(db):
     db.run(f"""
         CREATE TABLE orders AS
         SELECT 'big' AS "Shop name", 2.5 AS amount,
-               TIMESTAMP '2021-01-01' + (i * 4 * 60 + i * 7919 % 200) * INTERVAL '1 minute' AS moment
+               TIMESTAMP '2021-01-01' + (i * 240 + i * 7919 % 200) * INTERVAL '1 minute' AS moment
         FROM generate_series(0, 7455) AS s (i);
         INSERT INTO orders VALUES ({literal(odd)}, 3, '2024-04-03 10:00'),
                                   ({literal(odd)}, 4, '2024-04-20');

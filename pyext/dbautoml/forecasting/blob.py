@@ -97,6 +97,7 @@ def _manifest(model: Model) -> str:
         "task": TASK,
         "plan": asdict(model.plan),
         "weights": {member.method: member.weight for member in model.members},
+        "volatility_lag": model.intervals.lag,
         "drivers": [driver.kind for driver in model.drivers],
         "conventions": _CONVENTIONS,
     }
@@ -137,7 +138,7 @@ def read_blob(blob: bytes) -> Model:
             part(Panel, "panel", keys=keys, horizon=plan.horizon),
             tuple(part(Member, m, method=m, weight=w) for m, w in manifest["weights"].items()),
             tuple(part(Driver, kind, kind=kind) for kind in manifest["drivers"]),
-            part(Intervals, "intervals"),
+            part(Intervals, "intervals", lag=manifest["volatility_lag"]),
             part(Forecasts, "forecasts", keys=keys),
         )
 

@@ -79,7 +79,10 @@ class Forecaster:
         )
         if not self.totals or not len(rows):
             return blend
-        parents, scales = hierarchy.parents_of(self.panel.keys), volatility(rows, self.outlook)
+        parents, scales = (
+            hierarchy.parents_of(self.panel.keys),
+            volatility(rows, self.outlook.season),
+        )
         return hierarchy.reconcile(blend, rows, parents, scales, floors(rows))
 
 

@@ -92,6 +92,7 @@ def _check_arrays(model: Model) -> None:
     _require(is_right, "an array has the wrong shape")
     finite = (made.values, made.spreads, panel.values[panel.starts], *vars(intervals).values())
     _require(all(np.isfinite(each).all() for each in finite), "a number is not finite")
+    _require(intervals.lag in (1, model.plan.outlook.season), "a season is odd")
     weights = [member.weight for member in model.members]
     _require(math.isclose(sum(weights), 1) and min(weights) > 0, "its weights do not add up")
 

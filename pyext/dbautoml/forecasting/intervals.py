@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbautoml.errors import InvalidArgument
-from dbautoml.forecasting.history import History, Integers, Outlook, row_means
+from dbautoml.forecasting.history import History, Integers, row_means
 from dbautoml.scoring.model import Floats
 
 LEVELS = np.r_[np.arange(100) / 100, 0.995, 0.999]
@@ -19,6 +19,7 @@ _UNKNOWN_SHARE = 0.5
 class Intervals:
     """Half a band is `volatility * factor * growth * quantile`."""
 
+    lag: int  # over how many periods a series' volatility is measured
     factors: Floats  # for each series
     growth: Floats  # for each step
     quantiles: Floats  # for each of the LEVELS
@@ -26,8 +27,8 @@ class Intervals:
     def reordered(self, positions: Integers) -> "Intervals":
         return replace(self, factors=np.where(positions >= 0, self.factors[positions], 1))
 
-    def spreads(self, rows: History, outlook: Outlook) -> Floats:
-        return volatility(rows, outlook) * self.factors[rows.series]
+    def spreads(self, rows: History) -> Floats:
+        return volatility(rows, self.lag) * self.factors[rows.series]
 
     def widths(self, level: float) -> Floats:
         """Half the band at each step, for a spread of 1."""
@@ -47,9 +48,8 @@ def band(
     return np.maximum(forecasts - half, floors[:, None]), forecasts + half
 
 
-def volatility(rows: History, outlook: Outlook) -> Floats:
+def volatility(rows: History, season: int) -> Floats:
     """How far each row has lately moved in a season, or in a period where it is short."""
-    season = outlook.season
     recent = max(_FEWEST_RECENT, 2 * season)
     result = np.empty(len(rows))
     for at, block in rows.recent(4 * recent + season).blocks():

@@ -29,7 +29,7 @@ class Plan:
     seasons: tuple[int, ...]
     metric: str
     level: float
-    # The table of known columns, where the model uses one and it was not temporary.
+    # The table of known columns, if the fit had one and it was not temporary.
     future: str | None
 
     @property
@@ -52,9 +52,7 @@ class Forecasts:
         panel, rows = by.panel, by.history
         periods = panel.origins[:, None] + np.arange(plan.horizon)
         timestamps = plan.grid.calendar.timestamps(periods, panel.shifts[:, None])
-        return cls(
-            panel.keys, timestamps, values, intervals.spreads(rows, by.outlook), floors(rows)
-        )
+        return cls(panel.keys, timestamps, values, intervals.spreads(rows), floors(rows))
 
 
 @dataclass(frozen=True, eq=False)

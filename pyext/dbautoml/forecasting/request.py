@@ -39,7 +39,7 @@ class ForecastResult:
     backtest: bytes | None
     score: Score
     rows: int
-    # Time ran out, or every method failed, before anything past the naive forecasts finished.
+    # Time ran out, or every method failed, before one that learns something finished.
     fallback: bool
     summary: str  # of the series
     features: tuple[FeatureRecord, ...]

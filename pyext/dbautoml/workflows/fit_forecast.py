@@ -6,19 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from dbautoml.analysis.fingerprint import hash_rows
 from dbautoml.analysis.report.forecast_facts import BACKTEST_FILE
-from dbautoml.budget import DEFAULT_BUDGET, parse_budget
+from dbautoml.budget import parse_budget
 from dbautoml.catalog import versions
 from dbautoml.catalog.versions import Forecasts, NewVersion, Provenance, Version
-from dbautoml.errors import InvalidArgument, LimitExceeded, UnknownTable
+from dbautoml.errors import InvalidArgument, LimitExceeded
 from dbautoml.forecasting.options import MAX_HORIZON, ForecastOptions, parse_options
 from dbautoml.forecasting.request import ForecastRequest, ForecastResult
 from dbautoml.messages import Notice
 from dbautoml.records import Progress
 from dbautoml.session import Session, Source, SourceColumn
 from dbautoml.training.request import Journal
+from dbautoml.workflows import rematch
 from dbautoml.workflows.allowance import resources, start_trainer
-from dbautoml.workflows.distil import own_source
+from dbautoml.workflows.evidence import lineage_of
 from dbautoml.workflows.fit import claim_name, figure, save
 from dbautoml.workflows.forecast import open_forecaster, read_all
 from dbautoml.workflows.inspecting import optional_column
@@ -95,6 +97,7 @@ def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> 
     session.check_writable()
     with start_trainer(session, _PIPELINE) as trainer:
         request, journal = _read(session, call), None
+        lineage = lineage_of(session, call.source, request.table, hash_rows(request.table), True)
         if job := session.job:
             job.on_cancel(trainer.stop)
             journal = Journal(job.checkpoints(), job.save_checkpoint)
@@ -115,7 +118,9 @@ def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> 
     records = (result.features, result.findings, result.stages, result.trials, result.leaderboard)
     files = {BACKTEST_FILE: result.backtest} if result.backtest else {}
     kind = Forecasts(call.target.name)
-    new = NewVersion(call.name, result.blob, kind, result.score, provenance, records, files)
+    new = NewVersion(
+        call.name, result.blob, kind, result.score, provenance, [*records, [lineage]], files
+    )
     summarise = partial(_summarise, session, call, result)
     return save(session, new, call.options.promote, result.fallback, summarise)
 
@@ -186,12 +191,7 @@ def check_rematch(
     session: Session, champion: Version, budget: str | None, source: str | None
 ) -> ForecastCall:
     """The champion's own fit. The horizon counts periods, so the period must stay as it was."""
-    found = own_source(session, champion) if source is None else session.resolve(source)
-    if found is None:
-        raise UnknownTable(
-            f"The source of {champion.reference} is not here",
-            "Name a table of its rows as the third argument.",
-        )
+    source = rematch.source_name(session, champion, source)
     plan = open_forecaster(session, champion).plan
     same = {"series": plan.columns.keys, "totals": plan.columns.totals, "future": plan.future}
     same |= {"metric": plan.metric, "level": plan.level, "timezone": plan.grid.calendar.zone}
@@ -199,11 +199,9 @@ def check_rematch(
         same |= {"frequency": str(plan.grid.calendar), "aggregate": plan.grid.aggregate}
     options = {key: value for key, value in same.items() if value} | {"gaps": plan.grid.gaps}
     given = json.dumps(options | json.loads(champion.options or "{}") | {"promote": True})
-    budget = budget or (
-        f"{champion.budget_seconds:f}" if champion.budget_seconds else DEFAULT_BUDGET
-    )
+    budget = rematch.budget(champion, budget)
     arguments = (champion.target, plan.columns.time.name, plan.horizon, budget, champion.name)
-    return check_call(session, source or found.sql, *arguments, given)
+    return check_call(session, source, *arguments, given)
 
 
 def retrain(session: Session, champion: Version, budget: str | None, source: str | None) -> Version:

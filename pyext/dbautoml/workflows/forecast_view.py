@@ -10,6 +10,7 @@ from dbautoml.messages import Notice
 from dbautoml.quoting import identifier, literal
 from dbautoml.session import Relation, Session, Source, SourceColumn
 from dbautoml.workflows.forecast import future_columns, history_columns, open_forecaster
+from dbautoml.workflows.inspecting import optional_column
 from dbautoml.workflows.outputs import claim
 
 _COLUMNS = ("series", "ts", "actual", "forecast", "low", "high", "is_total", "model_version")
@@ -27,11 +28,14 @@ def create_view(
         )
     plan, found = open_forecaster(session, version).plan, session.resolve(source)
     relation = claim(session, view, "view", found)
-    history = _narrowed(session, found, history_columns(plan, found), relation)
-    future = None
-    if plan.columns.known and (name := chosen.get("future", plan.future)):
+    columns, future = history_columns(plan, found), None
+    if name := chosen.get("future", plan.future):
         plans = session.resolve(name)
-        future = _narrowed(session, plans, future_columns(plan, plans), relation)
+        # A later version may use any of the known columns, and not only those that this one does.
+        offered = [*future_columns(plan, plans), *(c for c in plans.columns if c.family != "other")]
+        future = _narrowed(session, plans, offered, relation)
+        columns += filter(None, (optional_column(found, column.name) for column in offered))
+    history = _narrowed(session, found, columns, relation)
     with session.atomic():
         rows = session.live_timeline(model, version, history, future)
         session.write_view(relation, f"SELECT {_values(plan, found)} FROM {rows} AS t")
@@ -44,7 +48,7 @@ def _narrowed(
 ) -> Source:
     if (sql := session.name_in_view(source, view)) is None:
         raise InvalidArgument(f'"{source.name}" is temporary, so a view would outlive it')
-    return replace(source, sql=sql, columns=tuple(columns))
+    return replace(source, sql=sql, columns=tuple(dict.fromkeys(columns)))
 
 
 def _values(plan: Plan, source: Source) -> str:

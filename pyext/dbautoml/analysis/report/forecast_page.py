@@ -22,7 +22,7 @@ _STAGE_NAMES = {
     "test": "Test",
 }
 _CHANCE = 0.05
-_MOST_BACKTESTS = 4
+_MOST_BACKTESTS = 3
 
 
 @dataclass(frozen=True)
@@ -222,26 +222,32 @@ def _cost_plot(judgement: Judgement, facts: ForecastFacts) -> Plot:
     # A few hopeless methods would flatten the differences among the rest.
     near = scores <= max(1.5 * np.median(scores), judgement.standing(SERVED).score)
     shown = [each for each, is_near in zip(judgement.standings, near, strict=True) if is_near]
+    below = max(scores.min() - np.ptp(scores[near]) / 8, 0)  # room for names under the dots
     powers = np.log10(np.maximum([each.seconds for each in shown], 1e-3))
     marks = range(int(np.floor(powers.min())), int(np.floor(powers.max())) + 2)
     x = Axis(
-        "Seconds to fit and forecast", marks[0], marks[-1], [(m, f"{10.0**m:g}") for m in marks]
+        "Processor seconds to fit and forecast",
+        marks[0],
+        marks[-1],
+        [(m, f"{10.0**m:g}") for m in marks],
     )
-    plane = Plane(x, Axis.around(metric_name(facts.score.metric), scores[near]))
+    plane = Plane(x, Axis.around(metric_name(facts.score.metric), np.r_[scores[near], below]))
     is_served = np.array([each.method == SERVED for each in shown])
     is_member = np.array([each.method in facts.weights for each in shown])
     groups = (
         (~is_served & ~is_member, "plain", "Not used"),
-        (is_member, "s0", "In the blend"),
-        (is_served, "s1 large", "The served model"),
+        (is_member, "s2", "In the blend"),
+        (is_served, "s0 large", "The served model"),
     )
     dots = [plane.dots(powers[at], scores[near][at], *look) for at, *look in groups if at.any()]
     notes: list[tuple[float, float, str]] = []
     for each, power in zip(shown, powers, strict=True):
         left, bottom = float(x.place(power)), float(plane.y.place(each.score))
-        if all(abs(left - a) > 30 or abs(bottom - b) > 7 for a, b, _ in notes):
+        is_unbeaten = not ((powers < power) & (scores[near] < each.score)).any()
+        is_free = all(abs(left - a) > 33 or abs(bottom - b) > 7 for a, b, _ in notes)
+        if is_unbeaten and is_free and each.method != SERVED:
             notes.append((left, bottom, algorithm_name(each.method)))
-    caption = "Lower and further left is better."
+    caption = "Lower and further left is better. No quicker method beats a named one."
     if hidden := len(scores) - len(shown):
         caption += f" Methods off the scale: {hidden}."
     return replace(plane.plot("Accuracy against compute time", caption, dots), notes=notes)

@@ -29,9 +29,9 @@ class Misses:
     weights: Floats
 
     @classmethod
-    def of(cls, window: Window, forecasts: Floats, by: Forecaster) -> "Misses":
+    def of(cls, window: Window, forecasts: Floats, by: Forecaster, lag: int) -> "Misses":
         errors = np.abs(forecasts[:, : window.actual.shape[1]] - window.actual)
-        moves = volatility(window.rows, by.outlook)[:, None]
+        moves = volatility(window.rows, lag)[:, None]
         sizes = errors / np.where(moves > 0, moves, np.nan)
         every = cls(sizes, window.rows.series, window.back, row_emphasis(window, by))
         return every.where(~np.isnan(sizes).all(axis=1))
@@ -57,11 +57,17 @@ def _joined(parts: Sequence[Misses]) -> Misses:
     return Misses(*map(np.concatenate, zip(*arrays, strict=True)))
 
 
-def calibrate(earlier: Misses, later: Misses, by: Forecaster) -> Intervals:
+def volatility_lag(earliest: Window, season: int) -> int:
+    """A season, unless the backtests would have to measure by another yardstick than the future."""
+    lengths = earliest.rows.lengths
+    return season if len(lengths) and np.quantile(lengths, 0.25) >= 1.5 * season + 3 else 1
+
+
+def calibrate(earlier: Misses, later: Misses, by: Forecaster, lag: int) -> Intervals:
     count, horizon, both = len(by.panel), by.outlook.horizon, _joined([earlier, later])
     if np.count_nonzero(~np.isnan(both.sizes)) < 4:
         widths = 1.6 * stats.t.ppf((1 + LEVELS) / 2, 4)
-        return Intervals(np.ones(count), np.sqrt(np.arange(horizon) + 1.0), widths)
+        return Intervals(lag, np.ones(count), np.sqrt(np.arange(horizon) + 1.0), widths)
     growth = _growth(both, horizon)
     earlier, later, both = (
         replace(part, sizes=part.sizes / growth[: part.sizes.shape[1]])
@@ -79,7 +85,7 @@ def calibrate(earlier: Misses, later: Misses, by: Forecaster) -> Intervals:
         ]
     )
     factors = np.exp(trust * np.nan_to_num(_departures(both, count)))
-    return Intervals(factors, growth, _quantiles(sized))
+    return Intervals(lag, factors, growth, _quantiles(sized))
 
 
 def _growth(misses: Misses, horizon: int) -> Floats:

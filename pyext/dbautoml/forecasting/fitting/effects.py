@@ -20,7 +20,7 @@ _LEAST_GAIN, _CHANCE = 0.01, 0.1
 # A series' slope is drawn towards that of all series as if by so many periods.
 _PRIOR_PERIODS = {"known": 10, "yearly": 60, "leader": 0}
 _MOST_SERIES_TO_PAIR, _LONGEST_LEAD, _PERIODS_TO_PAIR = 500, 12, 512
-_SHARE_OF_BUDGET = 0.2
+_SHARE_OF_TIME = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +82,10 @@ def _shrunk_slopes(grams: Floats, moments: Floats, lengths: Integers, prior: int
 @dataclass(frozen=True)
 class Effects:
     proposals: tuple[Proposal, ...]
-    # The share of the error that each column, or each other kind, took away; None if not tried.
+    # The share of the error that each column, or each other kind of effect, took away.
     gains: dict[str, float]
     used: tuple[str, ...]
+    untried: tuple[str, ...]  # known columns
 
 
 YEARLY, LEADERS = "the time of year", "other series"
@@ -97,6 +98,7 @@ def choose(lab: Lab, plain: Forecaster, backtest: Backtest, plan: Plan) -> Effec
     gains: dict[str, float] = {}
     used: list[str] = []
     current: Floats | None = None
+    stop_at = max((1 - _SHARE_OF_TIME) * lab.clock.left(), 0)
 
     def forecast(proposals: Sequence[Proposal]) -> Floats:
         by = estimate(proposals, plain, history)
@@ -104,7 +106,7 @@ def choose(lab: Lab, plain: Forecaster, backtest: Backtest, plan: Plan) -> Effec
         return lab.run_here("theta", task).forecasts[0]
 
     for name, propose in _offers(plain, history, plan) if len(window.judged) else ():
-        if lab.is_stopping or lab.clock.elapsed() > _SHARE_OF_BUDGET * lab.clock.budget + 2:
+        if lab.is_stopping or lab.clock.left() < stop_at:
             break
         current = forecast([]) if current is None else current
         tried = [(forecast(each), each) for each in propose(kept)]
@@ -114,7 +116,8 @@ def choose(lab: Lab, plain: Forecaster, backtest: Backtest, plan: Plan) -> Effec
         if gains[name] > _LEAST_GAIN and p_value < _CHANCE:
             kept, current = proposals, better
             used.append(name)
-    return Effects(tuple(kept), gains, tuple(used))
+    untried = (each.column.name for each in plan.columns.known if each.column.name not in gains)
+    return Effects(tuple(kept), gains, tuple(used), tuple(untried))
 
 
 _Offer = Callable[[list[Proposal]], list[list[Proposal]]]

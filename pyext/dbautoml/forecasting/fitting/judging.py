@@ -26,7 +26,7 @@ def tested(
 ) -> Tested:
     rows, steps = window.rows, window.actual.shape[1]
     served, widths = forecasts[SERVED][:, :steps], intervals.widths(plan.level)[:steps]
-    low, high = band(served, intervals.spreads(rows, by.outlook), floors(rows), widths)
+    low, high = band(served, intervals.spreads(rows), floors(rows), widths)
     periods, shifts = rows.origin[:, None] + np.arange(steps), by.panel.shifts[rows.series, None]
     timestamps = plan.grid.calendar.timestamps(periods, shifts)
     arrays = (
@@ -102,7 +102,7 @@ def score(window: Window, forecasts: Mapping[str, Floats], metric: str) -> Score
         losses = window.row_losses(forecasts[SERVED]) ** (0.5 if window.squared else 1)
         count = min(len(losses), count * (1 + np.ptp(window.back) / window.actual.shape[1]))
     baseline = window.score(forecasts["naive"])
-    if count < 2:
+    if count < 3:
         return Score(metric, value, None, None, baseline)
     margin = float(stats.t.ppf(0.975, count - 1) * losses.std(ddof=1) / np.sqrt(count))
     return Score(metric, value, max(value - margin, 0), value + margin, baseline)

@@ -3,9 +3,9 @@
 import hashlib
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 
@@ -15,7 +15,7 @@ from dbautoml.forecasting.fitting.candidates import CANDIDATES
 from dbautoml.forecasting.fitting.lesson import Lesson
 from dbautoml.forecasting.forecaster import Forecaster
 from dbautoml.forecasting.history import History, Integers
-from dbautoml.forecasting.methods import Parameters
+from dbautoml.forecasting.methods import METHODS, Local, Parameters, Shared
 from dbautoml.forecasting.request import ForecastRequest
 from dbautoml.records import Progress, StageRecord, TrialRecord
 from dbautoml.scoring.model import Floats
@@ -41,6 +41,8 @@ class Task:
     history: History
     wanted: Integers
     rows: tuple[History, ...]
+    # On less history. It stands in for what there is no time to learn again.
+    earlier: Mapping[str, "Outcome"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +50,31 @@ class Outcome:
     key: str  # tells a checkpoint's task and method
     parameters: Parameters
     forecasts: tuple[Floats, ...]
+    # Of the processor, so that a busy machine does not make a method look dear.
     fit_seconds: float
     forecast_seconds: float  # for one row
 
 
 def carry_out(method: str, task: Task, lesson: Lesson, key: str) -> Outcome:
-    began = time.monotonic()
+    began = time.process_time()
     with np.errstate(all="ignore"):
         parameters = CANDIDATES[method].fit(lesson)
-    fitted = time.monotonic()
+    if method in task.earlier and isinstance(METHODS[method], Local):
+        parameters = np.where(
+            np.isnan(parameters[:, :1]), task.earlier[method].parameters, parameters
+        )
+    fitted = time.process_time()
     forecasts = tuple(task.by.by_method(method, parameters, rows) for rows in task.rows)
-    each = (time.monotonic() - fitted) / max(sum(map(len, task.rows)), 1)
+    each = (time.process_time() - fitted) / max(sum(map(len, task.rows)), 1)
     return Outcome(key, parameters, forecasts, fitted - began, each)
+
+
+def _would_be_worse(method: str, task: Task, lesson: Lesson) -> bool:
+    """A shared model that is half trained on more history is no gain."""
+    earlier, seconds = task.earlier.get(method), lesson.deadline - time.monotonic()
+    return bool(
+        earlier and isinstance(METHODS[method], Shared) and seconds < earlier.fit_seconds / 2
+    )
 
 
 class Lab:
@@ -135,7 +150,8 @@ class Lab:
             elif self._is_ready(method, until):
                 lesson = self.lesson(task, self._fitting_deadline(method, waiting, until))
                 call, left = partial(carry_out, method, task, lesson, key), until - time.monotonic()
-                self._pool.start(call, left, partial(finish, method), self._link.stopping)
+                if not _would_be_worse(method, task, lesson):
+                    self._pool.start(call, left, partial(finish, method), self._link.stopping)
             del waiting[method]
         self._pool.wait_for(self._pool.running)
         return {method: done[method] for method in costs if method in done}
@@ -185,9 +201,7 @@ class Lab:
                 state="done" if outcome else "stopped" if was_stopped else "failed",
                 score=value,
                 started=run.started - self.clock.started,
-                seconds=outcome.fit_seconds + outcome.forecast_seconds * rows
-                if outcome
-                else run.seconds,
+                seconds=run.seconds,
                 error=run.error,
             )
         )

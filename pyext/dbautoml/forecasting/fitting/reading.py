@@ -84,12 +84,11 @@ def _judged(table: pa.Table, name: str, kind: ColumnKind) -> Verdict:
     """The column as this kind, or with no reading."""
     raw = RawColumn(name, table[name], len(table))
     verdict = judge(raw, kind)
-    # Where it cannot read text as what was asked, `judge` gives no reason.
     is_date = pa.types.is_date(raw.array.type) or pa.types.is_timestamp(raw.array.type)
     is_native = not raw.is_text and (kind == "date") == is_date
-    return (
-        verdict if is_native or (raw.is_text and verdict.reason) else replace(verdict, column=None)
-    )
+    # Where it cannot read text as what was asked, `judge` gives no reason.
+    is_read = is_native or (raw.is_text and verdict.reason)
+    return verdict if is_read else replace(verdict, column=None)
 
 
 def _columns(request: ForecastRequest) -> tuple[Columns, list[Finding]]:

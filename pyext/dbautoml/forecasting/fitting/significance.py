@@ -62,7 +62,8 @@ def is_no_random_walk(block: Floats, season: int) -> Mask:
     """
 
     def z_of_mean(terms: Floats) -> Floats:
-        spread = np.sqrt(row_means((terms - row_means(terms)[:, None]) ** 2)) + 1e-300
+        spread = np.sqrt(row_means((terms - row_means(terms)[:, None]) ** 2))
+        spread += 1e-9 * np.abs(row_means(terms)) + 1e-300
         return np.asarray(row_means(terms) / spread * np.sqrt(np.maximum(lengths_of(terms) - 3, 0)))
 
     changes = np.diff(block)

@@ -27,6 +27,14 @@ def describe_series(plan: Plan, count: int) -> str:
     return f"{plural(count, 'series')} by {plan.grid.calendar}, {repeats}"
 
 
+def describe_effects(effects: Effects) -> str:
+    return ", ".join(effects.used) or ("none helps" if effects.gains else "skipped: none to try")
+
+
+def describe_backtests(methods: int, origins: int) -> str:
+    return f"{plural(methods, 'method')} from {plural(origins, 'origin')}"
+
+
 def describe_weights(weights: Mapping[str, float]) -> str:
     ranked = sorted(weights.items(), key=lambda each: -each[1])
     return ", ".join(f"{method} {weight:.0%}" for method, weight in ranked)
@@ -66,7 +74,10 @@ def verdicts(
         yield Finding("short_history", "note", None, message)
 
 
-def skipped(methods: Sequence[str]) -> Iterator[Finding]:
+def skipped(methods: Sequence[str], columns: Sequence[str]) -> Iterator[Finding]:
+    if columns:
+        message = f"There was too little time or history to try: {', '.join(columns)}."
+        yield Finding("untried_columns", "warning", columns[0], message)
     if methods:
         message = f"The budget left no time for these methods: {', '.join(methods)}."
         yield Finding("skipped_methods", "note", None, message)
