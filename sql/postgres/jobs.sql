@@ -1,4 +1,4 @@
--- The queue's part in Postgres, with or without PL/Python.
+-- What workers call, with or without PL/Python.
 
 CREATE SEQUENCE IF NOT EXISTS automl.job_ids;
 
@@ -104,6 +104,13 @@ BEGIN
     MOVE FORWARD wanted FROM cursor;
     GET DIAGNOSTICS moved = ROW_COUNT;
     RETURN moved;
+END $$;
+
+-- The next rows of a cursor as a table, so that automl_score copies them without Python.
+CREATE OR REPLACE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
+    RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', rows, cursor);
 END $$;
 
 -- Only the catalog's owner can make the grants, and so only it can allow a worker.

@@ -123,11 +123,6 @@ CREATE OR REPLACE FUNCTION automl.row_json(anyelement) RETURNS text
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SET extra_float_digits = 1 SET IntervalStyle = postgres
     AS 'SELECT pg_catalog.to_json($1)::pg_catalog.text';
 
--- A row's text, which reads back exactly.
-CREATE OR REPLACE FUNCTION automl.row_text(anyelement) RETURNS text
-    LANGUAGE sql STABLE STRICT SET extra_float_digits = 1 SET DateStyle = ISO
-    AS 'SELECT $1::pg_catalog.text';
-
 CREATE OR REPLACE FUNCTION automl.refuse(function text, hint text) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

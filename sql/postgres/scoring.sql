@@ -79,10 +79,3 @@ BEGIN
     END IF;
     RETURN automl.loaded(found_ticket);
 END $$;
-
--- The next rows of a cursor as a table, so that automl_score copies them without Python.
-CREATE OR REPLACE FUNCTION automl.fetch_rows(shape anyelement, cursor text, rows bigint)
-    RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', rows, cursor);
-END $$;

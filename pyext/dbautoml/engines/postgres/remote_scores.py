@@ -1,8 +1,9 @@
-"""automl_score from a worker: each row travels as text, and returns with its predictions."""
+"""automl_score from a worker: a batch waits in a temporary table while its features travel."""
 
 import json
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from dbautoml.declare import Coded, Column
@@ -10,14 +11,15 @@ from dbautoml.engines.postgres import caller, scored_table
 from dbautoml.engines.postgres.arrays import array_text
 from dbautoml.engines.postgres.reading import Pace, cursor
 from dbautoml.engines.postgres.wire import RowFormat
-from dbautoml.quoting import literal
+from dbautoml.quoting import identifier, literal
 from dbautoml.records import Progress
 from dbautoml.session import Outputs, Relation, Scan, ServedVersion, Session, Source
 from dbautoml.udfs import functions
 from dbautoml.workflows.inspecting import columns_for, open_granted
 from dbautoml.workflows.serving import Served
 
-_MOST_ROWS = 16_384
+_MOST_ROWS = 8192
+_BATCH = "pg_temp.automl_batch"
 
 
 def write(
@@ -31,36 +33,55 @@ def write(
     row_format = RowFormat(Scan(columns_for(source, model.manifest.columns)))
     added = scored_table.added_columns(version, outputs)
     pace, total = Pace(_MOST_ROWS), 0
-    # Text never holds a NUL, so one parts the row from its features.
-    whole_row = "pg_catalog.convert_to(automl.row_text(s.*), 'UTF8') || '\\x00'::bytea"
     # The cursor comes first: its snapshot still holds any rows that `empty` deletes.
-    with cursor(f"SELECT {whole_row} || {row_format.sql} AS r FROM {source.sql} s") as name:
+    with cursor(f"SELECT * FROM {source.sql}") as name:
         scored_table.empty(destination, source, added)
-        while fetched := caller.fetch(name, pace.start()):
-            texts, _, features = zip(*(row.partition(b"\0") for row in fetched), strict=True)
-            values = _added_values(model, version, outputs, row_format.read_rows(features))
-            rows = [text.decode() for text in texts]
-            caller.execute(_insert(source, destination, added, rows, values))
-            pace.done(sum(map(len, fetched)))
-            total += len(fetched)
+        shape = f"SELECT *, 0::int8 AS automl_position FROM {source.sql}"
+        caller.execute(f"CREATE TABLE {_BATCH} AS {shape} WITH NO DATA")
+        take = _take(source, row_format, name)
+        while True:
+            ((rows, lengths),) = caller.query(take, [pace.start()])
+            if rows is None:
+                return total
+            batch = row_format.read(rows, np.frombuffer(lengths, ">i4").astype(np.int64))
+            values = _added_values(model, version, outputs, batch)
+            caller.execute(_insert(source, destination, [kind for _, kind in added], values))
+            pace.done(len(rows))
+            total += len(batch)
             session.report(Progress("score", f"{total:,} rows", 0))
             session.poll()
-    return total
+
+
+def _take(source: Source, row_format: RowFormat, cursor_name: str) -> str:
+    """Keeps the next $1 rows, and gives their features end to end, with each row's length."""
+    return f"""
+        WITH kept AS (
+            INSERT INTO {_BATCH}
+            SELECT * FROM automl.fetch_rows(NULL::{source.sql}, '{cursor_name}', $1) WITH ORDINALITY
+            RETURNING *
+        )
+        SELECT pg_catalog.string_agg(sent, ''::bytea),
+               pg_catalog.string_agg(pg_catalog.int4send(pg_catalog.length(sent)), ''::bytea)
+        FROM (SELECT {row_format.sql} AS sent FROM kept OFFSET 0) AS rows
+    """
 
 
 def _added_values(
     model: Served, version: ServedVersion, outputs: Outputs, batch: pa.RecordBatch
-) -> list[list[str]]:
-    """As text, in the order of `added_columns`."""
+) -> list[Sequence[object]]:
+    """In the order of `added_columns`."""
     rows = batch.to_struct_array()
 
-    def column(function: str, *arguments: str) -> list[str]:
+    def column(function: str, *arguments: str) -> Sequence[object]:
         run: Callable[..., Column[object]] = functions()[function].implementation
         values = run(model, rows, *map(json.loads, arguments))
         if isinstance(values, Coded):
-            texts = list(map(_text, values.values))
-            return [texts[values.codes[at]] for at in range(len(rows))]
-        return [_text(values[at]) for at in range(len(rows))]
+            texts = [
+                array_text(each) if isinstance(each, tuple) else each for each in values.values
+            ]
+            return [texts[code] for code in np.asarray(values.codes).tolist()]
+        plain: list[object] = np.asarray(values, object).tolist()
+        return plain
 
     return [
         column("automl_predict"),
@@ -70,24 +91,17 @@ def _added_values(
     ]
 
 
-def _text(value: object) -> str:
-    return array_text(value) if isinstance(value, tuple) else str(value)
-
-
 def _insert(
-    source: Source,
-    destination: Relation,
-    added: Sequence[tuple[str, str]],
-    rows: list[str],
-    values: list[list[str]],
+    source: Source, destination: Relation, kinds: Sequence[str], values: Sequence[Sequence[object]]
 ) -> str:
-    records = json.dumps(list(zip(rows, *values, strict=True)), ensure_ascii=False)
-    casts = ", ".join(
-        f"(automl_item ->> {at})::{kind}" for at, (_, kind) in enumerate(added, start=1)
-    )
-    # As a function in FROM, the row is parsed once, and not for each of its columns.
+    arrays = (literal(json.dumps(each, ensure_ascii=False)) for each in values)
+    lists = ", ".join(f"pg_catalog.json_array_elements_text({each})" for each in arrays)
+    names = "".join(f"v{at}, " for at in range(len(kinds)))
+    columns = [f"s.{identifier(column.name)}" for column in source.columns]
+    columns += [f"added.v{at}::{kind}" for at, kind in enumerate(kinds)]
     return f"""
-        INSERT INTO {destination.sql} SELECT s.*, {casts}
-        FROM pg_catalog.jsonb_array_elements({literal(records)}::jsonb) AS batch (automl_item),
-             CAST(automl_item ->> 0 AS {source.sql}) AS s
+        INSERT INTO {destination.sql} SELECT {", ".join(columns)}
+        FROM {_BATCH} s JOIN ROWS FROM ({lists}) WITH ORDINALITY AS added ({names}automl_position)
+        USING (automl_position) ORDER BY automl_position;
+        TRUNCATE {_BATCH}
     """
