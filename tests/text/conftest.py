@@ -68,7 +68,7 @@ def studio(encoder):
             options = QUICK | {"text": tier} | ({} if tier == "ngrams" else {"encoder": encoder})
             if tier == "finetune":
                 needs("torch")
-                options |= {"epochs": 10, "learning_rates": [3e-3, 1e-5]}
+                options |= {"epochs": 20, "batch_size": 16, "learning_rates": [3e-3, 1e-5]}
             if tier not in fitted:
                 source = "rerouted" if tier == "finetune" else "tickets"
                 fit = "SELECT automl_fit($1, 'queue', '1 h', $2, $3)"

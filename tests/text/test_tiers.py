@@ -1,6 +1,7 @@
 """Each tier through SQL: fitted on DuckDB, and scored on both engines."""
 
 import json
+import subprocess
 
 import numpy as np
 import onnxruntime
@@ -148,3 +149,16 @@ def test_an_encoder_is_stored_once_and_goes_with_its_last_version(db, load, enco
     assert (stored(), db.value("SELECT automl_export('copy')")) == (once, blob)
     db.value("SELECT automl_drop('copy')")
     assert stored() == 0
+
+
+def test_an_encoder_survives_a_dump_and_restore(studio, pg, postgres, new_postgres_database, load):
+    pg.value("SELECT automl_import('m', $1)", blob_of(studio, "embed"))
+    load(pg, "new", NEW.select(["id", "body"]))
+    restored = new_postgres_database()
+    dump = subprocess.run([postgres.bin / "pg_dump", pg.location], capture_output=True, check=True)
+    restore = [postgres.bin / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", restored.location]
+    subprocess.run(restore, input=dump.stdout, stdout=subprocess.DEVNULL, check=True)
+    query = "SELECT automl_probability('m', n) FROM new n ORDER BY id"
+    assert restored.column(query) == pg.column(query)
+    restored.value("SELECT automl_drop('m')")
+    assert restored.value("SELECT count(*) FROM automl.stored_pieces") == 0

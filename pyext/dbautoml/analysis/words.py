@@ -1,4 +1,4 @@
-"""Which words matter, to one prediction and to a model. Only scoring is used, so any tier will do."""
+"""Which words matter, to one prediction and to a model. It only scores, so any tier will do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable

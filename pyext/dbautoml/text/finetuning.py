@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -79,13 +80,14 @@ class _Search:
         """Asynchronous halving: at each check, a run goes on only from the better half so far."""
         tuning, started = self._tuning, time.monotonic()
         run = _Run(tuning, schedule, self._tokenize, self._device)
-        score, is_cut = math.nan, False
+        scores, is_cut = {(math.inf, math.inf): math.nan}, False
         for rung in run.checkpoints(self._deadline):
             outputs = run.predict(self._held)
             if not np.isfinite(outputs).all():
                 is_cut = True
                 break
             score, rank = tuning.judge(outputs)
+            scores[rank] = score
             if self._best is None or rank < self._best.rank:
                 self._best = _Check(rank, run.schedule, run.network.reader(), outputs)
             rivals = self._rungs[rung]
@@ -93,7 +95,9 @@ class _Search:
             rivals.append(rank)
             if is_cut:
                 break
-        return Attempt(run.schedule, score, is_cut, started, time.monotonic() - started)
+        return Attempt(
+            run.schedule, scores[min(scores)], is_cut, started, time.monotonic() - started
+        )
 
 
 class _Run:
@@ -116,7 +120,7 @@ class _Run:
         torch.set_num_threads(tuning.threads // self._parts)
         self._threads = ThreadPoolExecutor(self._parts, "", torch.set_flush_denormal, (True,))
         self._rates = (schedule.rate, schedule.rate, _HEAD_RATE)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [each for each in learned if each.dim() > 1], "weight_decay": _WEIGHT_DECAY},
             {"params": [each for each in learned if each.dim() == 1]},
             {"params": list(self.network.head.parameters())},
@@ -178,7 +182,8 @@ class _Run:
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * share
         parts = [slice(at, None, self._parts) for at in range(min(self._parts, len(rows)))]
-        gradients = self._threads.map(lambda at: self._gradients(rows[at], labels.take(at)), parts)
+        shares = [rows[part] for part in parts], map(labels.take, parts)
+        gradients = self._threads.map(self._gradients, *shares)
         for weights, *own in zip(self._weights, *gradients, strict=True):
             weights.grad = reduce(torch.Tensor.add_, own)
         self._optimiser.step()

@@ -125,8 +125,8 @@ def _step(
             centred = change - (expected * change).sum(axis=1, keepdims=True)
             bent = labels.weight[:, None] * expected * centred
         gradient = labels.dot(labels.errors(moved), change) + slope + step * stiffness
-        step = step - gradient / (labels.dot(bent, change) + stiffness + _TINY)
-        step = np.clip(step, -furthest, furthest)
+        step -= gradient / (labels.dot(bent, change) + stiffness + _TINY)
+        np.clip(step, -furthest, furthest, out=step)
     return step
 
 

@@ -38,7 +38,8 @@ class _Block(nn.Module):
         attend, merge, merged_norm, expand, contract, norm = self.parts
         rows, length, size = x.shape
         asked = attend(x).view(rows, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*asked.unbind(), attention_bias)
+        queries, keys, values = asked.unbind()
+        attended = functional.scaled_dot_product_attention(queries, keys, values, attention_bias)
         x = merged_norm(x + merge(attended.transpose(1, 2).reshape(rows, length, size)))
         result: Tensor = norm(x + contract(functional.gelu(expand(x))))
         return result

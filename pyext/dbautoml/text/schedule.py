@@ -47,7 +47,7 @@ class Tuning:
 @dataclass(frozen=True)
 class Attempt:
     schedule: Schedule
-    score: float
+    score: float  # at its best check
     was_cut: bool
     started: float
     seconds: float

@@ -70,7 +70,8 @@ def _parts(items: Sequence[str]) -> list[Sequence[str]]:
 
 def _numbered(parts: Iterable[list[list[str]]]) -> tuple[_Numbers, _Numbers, list[str]]:
     """Lists of strings as numbers laid end to end, the lists' sizes, and the distinct strings."""
-    chunks, sizes = [], []
+    chunks: list[pa.Array] = []
+    sizes: list[int] = []
     for lists in parts:
         chunks.append(pa.array(list(chain.from_iterable(lists)), pa.large_string()))
         sizes += map(len, lists)

@@ -41,7 +41,9 @@ def cross_fit(
     distinct, positions = np.unique(groups, return_inverse=True)
     parts = (np.random.default_rng(0).permutation(len(distinct)) % _PARTS)[positions]
     scores = np.zeros((len(target), target.width))
-    predicted = np.zeros(target.values.shape, np.bool_ if target.is_multilabel else np.intp)
+    predicted: np.ndarray = np.zeros(
+        target.values.shape, np.bool_ if target.is_multilabel else np.intp
+    )
     for part in np.unique(parts):
         held, steering = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
         blend = choose_blend(target, candidates, price, steering)

@@ -85,8 +85,8 @@ def run_on_batch(
         column = function.implementation(served, part, *function.arguments(values))
         if isinstance(column, Coded):
             # The macro makes a list of a set's JSON.
-            values = [json.dumps(v) if isinstance(v, tuple) else v for v in column.values]
-            return _to_arrow(values, pa.string()).take(column.codes).cast(result)
+            spelled = [json.dumps(v) if isinstance(v, tuple) else v for v in column.values]
+            return _to_arrow(spelled, pa.string()).take(column.codes).cast(result)
         return _to_arrow(column, result)
 
     if all(argument[1:].equals(argument[:-1]) for argument in arguments):

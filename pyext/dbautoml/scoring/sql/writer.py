@@ -132,6 +132,8 @@ class _Writer:
                 return reading.finite(earlier(left).within(f"({{}} {operator} {{}})", other))
             case m.SignedLog(source, scale):
                 return earlier(source).within("(sign({0}) * ln(1 + abs({0}) * {1}))", scale)
+            case m.ReaderOutput():
+                raise ValueError("A reader of text cannot be SQL")
             case m.MemberOutput(member, output):
                 return self._raw[member][output]
 

@@ -31,7 +31,7 @@ class ReaderRecipe:
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "ReaderRecipe":
         line, schedule = fields["line"], fields["schedule"]
-        parts = {
+        parts: dict[str, Any] = {
             "columns": tuple(fields["columns"]),
             "line": line and LineRecipe(**line),
             "schedule": schedule and Schedule(**schedule | {"horizons": (*schedule["horizons"],)}),

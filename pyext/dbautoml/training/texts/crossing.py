@@ -17,6 +17,7 @@ from dbautoml.training.data.splits import EVERY_ROW, Splits
 from dbautoml.training.data.target import Rows
 from dbautoml.training.lab import Lab
 from dbautoml.training.losses import TargetScale
+from dbautoml.training.pool import Run
 
 _VARIANCES = tuple(0.1 * 2.5**power for power in range(9))
 _FIRST_VARIANCE = 2
@@ -110,7 +111,8 @@ def _search(problem: Problem, rows: Rows, held: Rows, seconds: float) -> tuple[f
 
 
 def cross_fit(lab: Lab, problem: Problem, recipe: LineRecipe) -> Crossed | None:
-    splits, runs = lab.dataset.splits, []
+    splits = lab.dataset.splits
+    runs: list[tuple[Rows, Run[tuple[Singles, Line]]]] = []
     for may_teach, held in _divisions(problem, splits):
         rows = _sample(problem, splits, may_teach, recipe.rows)
         call = partial(_fit_one, problem, rows, held, recipe.variance, keep=not runs)
