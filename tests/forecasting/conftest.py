@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pyarrow as pa
 import pytest
+from threadpoolctl import threadpool_limits
 
 from dbautoml.forecasting.blob import read_blob
 from dbautoml.forecasting.fitting import pipeline
@@ -58,6 +59,13 @@ class Series:
         result = pipeline.fit(self.request(table, horizon, **options), link)
         assert not [trial for trial in result.trials if trial.state == "failed"]
         return result, read_blob(result.blob)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    """As in the training process. Threads that wait for a busy core cost more than they save."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

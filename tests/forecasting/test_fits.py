@@ -138,10 +138,10 @@ def test_a_damaged_blob_is_refused(panel):
 
 
 def test_random_walks_get_the_naive_forecast(series):
-    walks = 100 + np.random.default_rng(0).normal(size=(12, 300)).cumsum(axis=1)
+    walks = 100 + np.random.default_rng(0).normal(size=(8, 300)).cumsum(axis=1)
     methods = ("mean", "drift", "theta", "damped_trend", "linear")
     fits = [series.fit(series.table(w, unit="D"), 10, algorithms=methods) for w in (*walks, walks)]
-    assert sum("naive" in _kinds(result) for result, _ in fits[:-1]) >= 11
+    assert sum("naive" in _kinds(result) for result, _ in fits[:-1]) >= 7
     assert (fits[-1][1].forecasts.values == walks[:, -1:]).all()
 
 

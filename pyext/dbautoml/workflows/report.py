@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from dbautoml.analysis import effects, snapshot
 from dbautoml.analysis.report.facts import Behaviour, Facts, History, Records
 from dbautoml.analysis.report.page import render
+from dbautoml.analysis.words import leading_words
 from dbautoml.catalog import details, versions
 from dbautoml.catalog.versions import Forecasts, Version
 from dbautoml.lineage import Lineage
@@ -88,4 +89,9 @@ def _behaviour(model: Served) -> Behaviour | None:
         (columns[at], effects.dependence(model.scorer, background, at))
         for at in leaders[:_DEPENDENCE_CHARTS]
     ]
-    return Behaviour(explain.explained_examples(model), importance, curves)
+    words = [
+        (column, leading_words(model.scorer, background, at, model.poll))
+        for at, column in enumerate(columns)
+        if column.kind == "text"
+    ]
+    return Behaviour(explain.explained_examples(model), importance, curves, words)

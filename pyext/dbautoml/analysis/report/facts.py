@@ -7,6 +7,7 @@ from datetime import datetime
 from dbautoml.analysis.effects import Curve
 from dbautoml.analysis.results import Importance
 from dbautoml.analysis.shapley import Explanations
+from dbautoml.analysis.words import LeadingWord
 from dbautoml.lineage import Lineage
 from dbautoml.manifest import Column, Manifest
 from dbautoml.records import (
@@ -27,6 +28,7 @@ class Behaviour:
     explained: Explanations
     importance: Sequence[Importance]
     curves: Sequence[tuple[Column, Curve]]
+    words: Sequence[tuple[Column, Sequence[LeadingWord]]] = ()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from dbautoml.analysis.report.plots import (
     line_path,
 )
 from dbautoml.analysis.shapley import Explanations
+from dbautoml.analysis.words import LeadingWord
 from dbautoml.manifest import Column, Manifest
 from dbautoml.scoring.model import Floats
 
@@ -65,6 +66,25 @@ class Reasons:
         ]
         caption = "How far each column moves a prediction, on average."
         return RowChart("Importance", caption, axis, rows)
+
+    def words(self) -> list[RowChart]:
+        return [self._words(column, words) for column, words in self._behaviour.words if words]
+
+    def _words(self, column: Column, words: Sequence[LeadingWord]) -> RowChart:
+        title = "Effect on the probability of its class" if self._has_many else self.output
+        axis = self._axis(title, np.array([0, *(each.effect for each in words)]))
+        rows = [
+            Row(
+                each.word,
+                self._manifest.classes[each.output] if self._has_many else None,
+                self._change(each.effect),
+                axis.span(0, each.effect),
+                "up" if each.effect > 0 else "down",
+            )
+            for each in words
+        ]
+        caption = "How far a common word, standing alone, moves a typical row from having no text."
+        return RowChart(f"Words in {column.name}", caption, axis, rows)
 
     def summary(self) -> RowChart:
         shown = self._order[:_MOST_COLUMNS]

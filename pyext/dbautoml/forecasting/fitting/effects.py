@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -97,6 +98,7 @@ def choose(lab: Lab, plain: Forecaster, backtest: Backtest, plan: Plan) -> Effec
     kept: list[Proposal] = []
     gains: dict[str, float] = {}
     used: list[str] = []
+    tried_with: dict[str, int] = {}
     current: Floats | None = None
     stop_at = max((1 - _SHARE_OF_TIME) * lab.clock.left(), 0)
 
@@ -108,6 +110,9 @@ def choose(lab: Lab, plain: Forecaster, backtest: Backtest, plan: Plan) -> Effec
     for name, propose in _offers(plain, history, plan) if len(window.judged) else ():
         if lab.is_stopping or lab.clock.left() < stop_at:
             break
+        if name in used or tried_with.get(name) == len(used):
+            continue
+        tried_with[name] = len(used)
         current = forecast([]) if current is None else current
         tried = [(forecast(each), each) for each in propose(kept)]
         better, proposals = min(tried, key=lambda each: window.score(each[0]) or 0)
@@ -129,15 +134,17 @@ def _offers(plain: Forecaster, history: History, plan: Plan) -> Iterator[tuple[s
     def also(kind: Kind, sources: Integers, forms: tuple[bool, ...]) -> _Offer:
         def propose(kept: list[Proposal]) -> list[list[Proposal]]:
             joined = np.concatenate([*(p.sources for p in kept if p.kind == kind), sources])
+            joined = np.sort(joined) if kind == "known" else joined
             others = [each for each in kept if each.kind != kind]
             return [[*others, Proposal(kind, joined, multiplies)] for multiplies in forms]
 
         return propose
 
-    first = 0
-    for known in plan.columns.known:
+    columns = plan.columns.known
+    firsts = accumulate((known.width for known in columns), initial=0)
+    # Twice, since a weak effect may show only once a strong one is out of the way.
+    for known, first in 2 * list(zip(columns, firsts, strict=False)):
         yield known.column.name, also("known", first + np.arange(known.width), (False, True))
-        first += known.width
     calendar = plan.grid.calendar
     is_daily = calendar.step == DAY and plan.columns.time_code != "count"
     if is_daily and np.median(history.lengths) >= 60 * (len(calendar.slots) or 7):
