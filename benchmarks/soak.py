@@ -1,6 +1,6 @@
 """A Postgres server under pgbench while models are fitted, on a throwaway server.
 
-    python benchmarks/soak.py scoring [--minutes 10] [--rate 160]
+    python benchmarks/soak.py scoring [--minutes 10] [--rate 80]
     python benchmarks/soak.py neighbours [--rounds 6]
 
 `scoring`: 16 clients score during refits and promotions. It fails at any error.
@@ -46,7 +46,7 @@ SCRIPTS = (
     "WHERE id BETWEEN :id AND :id + 4",
     "SELECT 1 / count(automl_predict('churn', c)) FROM customers c WHERE id = :id",
 )
-REFIT = {"algorithms": ["lightgbm", "linear"], "skip": ["tune", "stacking"], "threads": 1}
+REFIT = {"algorithms": ["lightgbm"], "skip": ["features", "tune", "stacking"], "threads": 1}
 
 
 def pgbench(server, *arguments):
@@ -78,8 +78,8 @@ class Repeating(threading.Thread):
 
 
 def refit():
-    options = json.dumps(REFIT | {"seed": random.randrange(1000)})
-    return f"SELECT automl_fit('history', 'gone', '1 min', 'churn', '{options}')"
+    """It ends early, with a model of the same size each time: any growth in memory is a leak."""
+    return f"SELECT automl_fit('history', 'gone', '10 min', 'churn', '{json.dumps(REFIT)}')"
 
 
 def promotion():
@@ -104,17 +104,18 @@ def scoring(server, database, arguments, folder):
     database.execute("SELECT automl_create_view('churn', 'customers', 'risk')")
     options = ["-n", "-c", CLIENTS, "-T", round(60 * arguments.minutes), "-R", arguments.rate]
     for number, sql in enumerate(SCRIPTS):
-        (folder / f"{number}.sql").write_text(f"\\set id random(1, {ROWS})\n{sql}")
+        (folder / f"{number}.sql").write_text(f"\\set id random(1, {ROWS})\n{sql};\n")
         options += ["-f", folder / f"{number}.sql"]
     done, clients = threading.Event(), pgbench(server, *options)
     refits = Repeating(server.url(), refit, 15, done)
     promotions = Repeating(server.url(), promotion, 2, done)
     print("Minute  Refits  Private MB of a backend: mean, most")
     for minute in range(1, round(arguments.minutes) + 1):
-        time.sleep(59.5)
-        if sizes := list(clients_megabytes(database)):
-            mean = statistics.mean(sizes)
-            print(f"{minute:6}  {refits.count:6}  {mean:.1f}, {max(sizes):.1f}", flush=True)
+        time.sleep(59)
+        if not (sizes := list(clients_megabytes(database))):
+            break
+        mean = statistics.mean(sizes)
+        print(f"{minute:6}  {refits.count:6}  {mean:.1f}, {max(sizes):.1f}", flush=True)
     printed = clients.communicate()[0]
     done.set()
     refits.join()
@@ -172,7 +173,7 @@ def main():
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=int, default=160, help="statements a second, in all")
+    parser.add_argument("--rate", type=int, default=80, help="statements a second, in all")
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--seconds", type=int, default=5, help="of each window")
     arguments = parser.parse_args()

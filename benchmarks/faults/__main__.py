@@ -1,6 +1,6 @@
 """Strikes fits with seeded faults, and checks after each that nothing was lost or left behind.
 
-    python benchmarks/faults [--faults 216] [--seed 0] [--kinds trial,server]
+    python benchmarks/faults [--faults 208] [--seed 0] [--kinds trial,server]
 
 It needs Linux. It harms only processes that it started, and a small tmpfs of its own; without the
 right to mount one, it leaves out the full disks. A seed fixes the faults and their moments, though
@@ -36,7 +36,7 @@ def strike(rig, kind, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=216)
+    parser.add_argument("--faults", type=int, default=208)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kinds", default=",".join(KINDS))
     parser.add_argument("--home", type=Path, help="an environment that the server may share")

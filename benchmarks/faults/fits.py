@@ -13,8 +13,6 @@ import psycopg
 PATIENCE = 300
 MOMENTS = ("starting", "training", "saving")
 QUICK = {"algorithms": ["linear"], "skip": ["tune", "stacking"], "folds": 2, "threads": 1}
-# A save that waits for a lock on one of these has written some of its rows, and not the rest.
-LATE_TABLES = ("stored_files", "stored_features", "stored_trials", "stored_lineage")
 
 
 class Missed(Exception):
@@ -35,6 +33,8 @@ def until(condition, complaint="It never happened", pause=0.005):
 
 class Fit:
     """Subclasses say how far it has come. As a context, it ends with the fit's outcome known."""
+
+    adds = True
 
     def __init__(self, moment, generator):
         self.moment, self._generator = moment, generator
@@ -67,6 +67,9 @@ class Fit:
 
 
 class OnPostgres(Fit):
+    # A save that waits for a lock on one of these has written some of its rows, and not the rest.
+    late_tables = ("stored_files", "stored_features", "stored_trials", "stored_lineage")
+
     def __init__(self, rig, moment, generator):
         super().__init__(moment, generator)
         self._rig, self._stack = rig, ExitStack()
@@ -75,7 +78,7 @@ class OnPostgres(Fit):
         if self.moment == "saving":
             self._blocker = psycopg.connect(self._rig.url)
             self._stack.callback(self._blocker.close)
-            table = self._generator.choice(LATE_TABLES)
+            table = self._generator.choice(self.late_tables)
             self._blocker.execute(f"LOCK automl.{table} IN SHARE MODE")
         self.start()
         try:
@@ -94,7 +97,7 @@ class OnPostgres(Fit):
     def __exit__(self, *exception):
         self.let_save()
         until(self.is_over, "The fit never ended")
-        if self.reference:
+        if self.reference and self.adds:
             self._rig.postgres_ledger.acknowledge(self.reference)
 
 
@@ -122,6 +125,22 @@ class Statement(OnPostgres):
 
     def is_over(self):
         return not self._thread.is_alive()
+
+
+class Change(Statement):
+    """No fit, but a promotion or a drop, held half way."""
+
+    adds = False
+
+    def __init__(self, rig, generator):
+        ledger = rig.postgres_ledger
+        if not ledger.has_spare:
+            rig.value(call())
+            ledger.check(rig.connection)
+        super().__init__(rig, "saving", generator)
+        verb = generator.choice(["promote", "drop"])
+        self._sql = ledger.change(verb)
+        self.late_tables = ["stored_promotions"] if verb == "promote" else self.late_tables[1:]
 
 
 class Job(OnPostgres):

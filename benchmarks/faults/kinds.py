@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 
 import psutil
-from fits import MOMENTS, Job, Missed, OnDuckDB, Statement, until
+from fits import MOMENTS, Change, Job, Missed, OnDuckDB, Statement, until
 
 from dbautoml.errors import SetupError
 
@@ -67,16 +67,16 @@ def trainer(rig, generator):
     return fit.moment, fit.outcome
 
 
-def backend_ended(rig, generator):
+def backend_ended(rig, generator, victim=None):
     how = generator.choice(["cancel", "terminate"])
-    with Statement(rig, generator.choice(MOMENTS), generator) as fit:
+    with victim or Statement(rig, generator.choice(MOMENTS), generator) as fit:
         rig.value(f"SELECT pg_{how}_backend({fit.backend})")
     return fit.moment, fit.outcome
 
 
-def backend_killed(rig, generator):
+def backend_killed(rig, generator, victim=None):
     """Postgres answers this with a restart, whatever the backend was doing."""
-    with Statement(rig, generator.choice(MOMENTS), generator) as fit:
+    with victim or Statement(rig, generator.choice(MOMENTS), generator) as fit:
         try:
             psutil.Process(fit.backend).kill()
         except psutil.NoSuchProcess:
@@ -87,21 +87,26 @@ def backend_killed(rig, generator):
     return fit.moment, fit.outcome
 
 
-def server(rig, generator):
+def server(rig, generator, victim=None):
     def has_started():
         with suppress(SetupError):  # until the old server's last process has gone
             rig.server.start()
             return True
 
     kind = generator.choice([Statement, Statement, Job])
-    with kind(rig, generator.choice(MOMENTS), generator) as fit:
+    with victim or kind(rig, generator.choice(MOMENTS), generator) as fit:
         rig.server.process.send_signal(generator.choice([signal.SIGKILL, signal.SIGQUIT]))
         rig.server.process.wait()
         fit.let_save()
         until(has_started, "The server could not start again", pause=0.2)
         rig.reconnect()
-    assert fit.reference or kind is Statement, fit.outcome
+    assert fit.reference or isinstance(fit, Statement), fit.outcome
     return fit.moment, fit.outcome
+
+
+def catalog_change(rig, generator):
+    harm = generator.choice([backend_ended, backend_killed, server])
+    return harm(rig, generator, Change(rig, generator))
 
 
 def worker(rig, generator):
@@ -143,8 +148,13 @@ def postgres_disk(rig, generator):
 
 
 def duckdb_disk(rig, generator):
-    with ExitStack() as stack, OnDuckDB(rig, generator.choice(MOMENTS[:2]), generator) as fit:
-        stack.enter_context(rig.full_disk(generator.choice([0, 2**13, 2**16])))
+    """A job that cannot even record its failure waits for space, which therefore comes back."""
+    with (
+        OnDuckDB(rig, generator.choice(MOMENTS[:2]), generator) as fit,
+        rig.full_disk(generator.choice([0, 2**13, 2**16])),
+        suppress(subprocess.TimeoutExpired),
+    ):
+        fit.process.wait(15)
     assert fit.process.returncode == 0, fit.outcome
     return fit.moment, fit.outcome
 
@@ -175,6 +185,7 @@ KINDS = {
     for kind in (
         *(trial, trainer, backend_ended, backend_killed, server, worker, dask_worker),
         *(duckdb_process, postgres_disk, duckdb_disk, fit_memory, backend_memory),
+        catalog_change,
     )
 }
 NEED_SMALL_DISK = {"postgres_disk", "duckdb_disk"}

@@ -14,10 +14,20 @@ class Ledger:
     def __init__(self):
         self._models = {}
         self._promised = set()
+        self._spare, self._dropping = [], None
 
     def acknowledge(self, reference):
         """A client has been told that this version is saved."""
         self._promised.add(reference)
+
+    @property
+    def has_spare(self):
+        return bool(self._spare)
+
+    def change(self, verb):
+        """A statement that promotes or drops an inactive version, which may then be gone."""
+        self._dropping = self._spare[0] if verb == "drop" else None
+        return f"SELECT automl_{verb}('{self._spare[0]}')"
 
     def check(self, connection):
         def rows(sql, *parameters):
@@ -25,12 +35,16 @@ class Ledger:
 
         assert not (faults := list(integrity.faults(rows))), faults
         listed = dict(rows("SELECT name || '@' || version, active FROM automl.models"))
+        if self._dropping not in listed:
+            self._models.pop(self._dropping, None)
         assert not (lost := (self._promised | set(self._models)) - set(listed)), f"Lost: {lost}"
         assert sum(listed.values()) == 1, "Nothing is being served"
         for reference in listed:
             model = _fingerprint(rows, reference)
             assert self._models.setdefault(reference, model) == model, f"{reference} has changed"
-        for reference in [each for each, active in listed.items() if not active][:-KEPT_VERSIONS]:
+        inactive = [reference for reference, active in listed.items() if not active]
+        self._spare, self._dropping = inactive[-KEPT_VERSIONS:], None
+        for reference in inactive[:-KEPT_VERSIONS]:
             rows("SELECT automl_drop($1)", reference)
             del self._models[reference]
         self._promised.clear()
