@@ -19,6 +19,7 @@ options = '{"algorithms": ["linear", "lightgbm"], "search": "random", "threads":
 submit = "SELECT automl_fit_async('customers', 'churned', '10 min', 'churn', ?)"
 connection.execute(submit, [options])
 while connection.execute("SELECT count(*) < 6 FROM automl.stored_checkpoints").fetchone()[0]:
+    assert connection.execute("SELECT finished_at IS NULL FROM automl.jobs").fetchone()[0]
     time.sleep(0.1)
 print("training", flush=True)
 time.sleep(600)
@@ -65,9 +66,7 @@ def test_a_job_outlasts_workers_that_are_killed_hung_or_stopped(pg, jobs_of, sta
     until(lambda: jobs.get(job, "attempts") == 2)
     stopped = start_process(pg.location)
     until(lambda: pg.value("SELECT count(*) FROM automl.workers") == 2)
-    with pg.transaction():  # so that it does not hang with the job's row locked
-        pg.run("LOCK automl.stored_jobs, automl.worker_leases")
-        hung.send_signal(signal.SIGSTOP)
+    hung.send_signal(signal.SIGSTOP)
     leases = "automl.worker_leases WHERE worker = (SELECT worker FROM automl.jobs)"
     pg.run(f"SELECT pg_terminate_backend(pid) FROM {leases}")
     until(lambda: jobs.get(job, "attempts") == 3)
