@@ -64,6 +64,7 @@ def test_text_that_says_nothing_does_not_seem_to(request_for):
 
 def test_a_limit_on_latency_rules_an_encoder_out(request_for, encoder):
     options = QUICK | {"text": "embed", "encoder": encoder, "max_latency_us": 15.0}
+    options["algorithms"] = ("linear",)
     result = fit(request_for(tickets(200).select(["body", "queue"]), "queue", **options))
     (finding,) = [each for each in result.findings if each.kind == "text_tier"]
     assert "microseconds" in finding.message

@@ -51,13 +51,13 @@ class ScorerCache:
             return self.find(key) or self.put(key, load_blob())
 
     def put(self, key: Hashable, blob: bytes) -> Scorer:
-        started = time.monotonic()
+        started = time.thread_time()  # A busy machine makes no model dearer to load.
         scorer = Scorer(blob)
-        now = time.monotonic()
+        now, cost = time.monotonic(), time.thread_time() - started
         with self._lock:
             self._forget_stale(now)
             self._scorers[key], self._last_used[key] = scorer, now
-            self._patience[key] = max(_LEAST_IDLE_SECONDS, _IDLE_TIMES_LOADING * (now - started))
+            self._patience[key] = max(_LEAST_IDLE_SECONDS, _IDLE_TIMES_LOADING * cost)
             while len(self._scorers) > 1 and self._is_over_full():
                 self._scorers.popitem(last=False)
         return scorer
