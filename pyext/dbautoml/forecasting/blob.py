@@ -6,7 +6,7 @@ the parameters and the shared models, which a forecast from newer history needs.
 
 import json
 from dataclasses import asdict, fields
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ from dbautoml.scoring.blob.reader import MANIFEST_KEY, blaming_the_blob
 
 FORMAT_VERSION = 1
 TASK = "forecast"
+
+_T = TypeVar("_T")
 
 _CONVENTIONS = (
     "The graph has no inputs. series is [series], and ts, forecast, low and high are "
@@ -155,6 +157,6 @@ def _plan(plan: dict[str, Any]) -> Plan:
     )
 
 
-def _made(kind: Any, values: dict[str, Any], **parts: object) -> Any:
+def _made(kind: type[_T], values: dict[str, Any], **parts: object) -> _T:
     plain = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
     return kind(**plain | parts)

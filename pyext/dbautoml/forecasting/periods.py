@@ -87,7 +87,8 @@ class Calendar:
         if not self.slots:
             return steps
         weeks, slot = np.divmod(steps, WEEK // self.step)
-        return weeks * len(self.slots) + np.searchsorted(self.slots, slot, side="right") - 1
+        rank: Integers = np.searchsorted(self.slots, slot, side="right") - 1
+        return np.asarray(weeks * len(self.slots) + rank)
 
     def ticks(self, periods: Integers) -> Integers:
         """Each period's timestamp on this calendar's `clock`."""

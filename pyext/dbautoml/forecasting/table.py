@@ -239,7 +239,8 @@ def _whole_periods(
     if not present.any():
         raise DataError("No row has both a time and a value of the target")
     distinct, position = np.unique(periods[present], return_inverse=True)
-    whole, findings = np.ones(len(periods), np.bool_), []
+    whole = np.ones(len(periods), np.bool_)
+    findings: list[Finding] = []
     if len(distinct) < 3:
         return whole, findings
     if grid.raw and grid.aggregate in ("sum", "count"):

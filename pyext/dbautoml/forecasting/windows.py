@@ -90,7 +90,7 @@ class Windows:
     def _with_context(self, *parts: Floats) -> Matrix:
         angles = 2 * np.pi * self.outlook.phases(self.origin)
         joined = np.hstack([*parts, self._traits, np.sin(angles), np.cos(angles)])
-        return np.clip(joined, -_FARTHEST, _FARTHEST).astype(np.float32)
+        return np.asarray(joined.clip(-_FARTHEST, _FARTHEST), np.float32)
 
     def step_columns(self, rows: Integers, steps: Integers) -> Matrix:
         """(features, pairs), for pairs of a window and a step from 0: a model has one output."""

@@ -74,7 +74,8 @@ def check_call(
     _check_roles(*columns, parsed)
     threads, memory = resources(session, parsed.threads, parsed.memory, seconds)
     future = None if parsed.future is None else session.resolve(parsed.future)
-    parsed = replace(parsed, threads=threads, memory=memory, future=future and future.lasting_sql)
+    lasting = future.lasting_sql if future else None
+    parsed = replace(parsed, threads=threads, memory=memory, future=lasting)
     chosen = claim_name(session, found, columns[0].name, name, forecast=True)
     given = json.dumps(json.loads(options))
     call = ForecastCall(found, *columns, horizon, seconds, chosen, parsed, given, future)

@@ -130,7 +130,7 @@ def _outlook_plot(example: Example, facts: ForecastFacts) -> Plot:
 def _backtest_plot(example: Example, tested: Tested, facts: ForecastFacts) -> Plot | None:
     """The latest forecasts of the test window that do not overlap."""
     rows: list[int] = []
-    for row in np.flatnonzero(tested.series == example.position):
+    for row in np.flatnonzero(tested.series == example.position).tolist():
         if not rows or tested.timestamps[row, -1] < tested.timestamps[rows[-1], 0]:
             rows.append(row)
     rows = rows[: _MOST_BACKTESTS if tested.actual.shape[1] > 1 else None]

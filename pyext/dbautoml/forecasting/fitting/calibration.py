@@ -9,7 +9,7 @@ from scipy import stats
 from dbautoml.forecasting.fitting.backtest import Window
 from dbautoml.forecasting.fitting.blending import row_emphasis
 from dbautoml.forecasting.forecaster import Forecaster
-from dbautoml.forecasting.history import Integers, Mask, row_means
+from dbautoml.forecasting.history import Integers, Mask, lengths_of, row_means
 from dbautoml.forecasting.intervals import LEVELS, Intervals, volatility
 from dbautoml.scoring.model import Floats
 
@@ -34,7 +34,7 @@ class Misses:
         moves = volatility(window.rows, lag)[:, None]
         sizes = errors / np.where(moves > 0, moves, np.nan)
         every = cls(sizes, window.rows.series, window.back, row_emphasis(window, by))
-        return every.where(~np.isnan(sizes).all(axis=1))
+        return every.where(lengths_of(sizes) > 0)
 
     def where(self, kept: Mask) -> "Misses":
         return Misses(self.sizes[kept], self.series[kept], self.back[kept], self.weights[kept])
@@ -96,13 +96,13 @@ def _growth(misses: Misses, horizon: int) -> Floats:
     means = (np.nan_to_num(capped) * weights).sum(axis=0) / np.maximum(totals, 1e-300)
     seen, steps = np.flatnonzero(means > 0), np.log(np.arange(horizon) + 1.0)
     if len(seen) < 2:
-        return np.exp(_USUAL_POWER * steps)
+        return np.asarray(np.exp(_USUAL_POWER * steps))
     slope, start = np.polyfit(steps[seen], np.log(means[seen]), 1, w=np.sqrt(totals[seen]))
     evidence = misses.stretches
     power = _USUAL_POWER + (slope - _USUAL_POWER) * evidence / (evidence + _POWER_EVIDENCE)
     own = np.log(means[seen]) - start - slope * steps[seen]
     departures = np.interp(np.arange(horizon), seen, own) * evidence / (evidence + _STEP_EVIDENCE)
-    return np.exp(np.clip(power, 0, 1.2) * steps + departures)
+    return np.asarray(np.exp(np.clip(power, 0, 1.2) * steps + departures))
 
 
 def _departures(misses: Misses, count: int) -> Floats:

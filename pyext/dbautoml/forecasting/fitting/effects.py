@@ -55,7 +55,8 @@ def _estimate(proposal: Proposal, by: Forecaster, history: History) -> Driver:
         y = np.where(logged, np.log(np.where(logged, block, 1)), block / units[rows, None])
         x = np.nan_to_num(given - centres[rows].T[..., None]) + 0 * block
         seen = ~np.isnan(replace(own, values=by.panel.values).window(width))
-        y, *x = (_rough(each, proposal.kind, by) * seen for each in (y, *x))
+        rough = np.stack([_rough(each, proposal.kind, by) * seen for each in (y, *x)])
+        y, x = rough[0], rough[1:]
         grams[rows], moments[rows] = np.einsum("irt,jrt->rij", x, x), np.einsum("irt,rt->ri", x, y)
     slopes = _shrunk_slopes(grams, moments, history.lengths, _PRIOR_PERIODS[proposal.kind])
     return replace(blank, centres=centres, slopes=slopes * units[:, None])

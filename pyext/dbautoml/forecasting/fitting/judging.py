@@ -29,16 +29,9 @@ def tested(
     low, high = band(served, intervals.spreads(rows), floors(rows), widths)
     periods, shifts = rows.origin[:, None] + np.arange(steps), by.panel.shifts[rows.series, None]
     timestamps = plan.grid.calendar.timestamps(periods, shifts)
-    arrays = (
-        rows.series,
-        timestamps,
-        window.actual,
-        served,
-        low,
-        high,
-        forecasts["naive"][:, :steps],
-    )
-    return Tested(*(array[window.judged] for array in arrays))
+    numbers = (window.actual, served, low, high, forecasts["naive"][:, :steps])
+    kept = window.judged
+    return Tested(rows.series[kept], timestamps[kept], *(each[kept] for each in numbers))
 
 
 def judge(

@@ -77,7 +77,7 @@ def _as_served(
 def _without_unused_columns(model: Model, outside: effects.Effects) -> Model:
     """Newer history then needs only the known columns that help."""
     known = tuple(each for each in model.plan.columns.known if each.column.name in outside.used)
-    sources = next((each.sources for each in model.drivers if each.kind == "known"), [])
+    sources = [at for each in model.drivers if each.kind == "known" for at in each.sources]
     plan = replace(model.plan, columns=replace(model.plan.columns, known=known))
     return replace(
         model,

@@ -140,7 +140,7 @@ def _time_code(numbers: Floats) -> TimeCode:
 
 def _known(request: ForecastRequest, name: str) -> Known | None:
     in_source = name in request.table.column_names
-    table = request.table if in_source else request.future
+    table: pa.Table = request.table if in_source else request.future
     if column := _judged(table, name, "number").column:
         return Known(column, (), in_source)
     column = Column(name, "category")

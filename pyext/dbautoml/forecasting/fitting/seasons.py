@@ -15,7 +15,8 @@ _CHANCE, _CHANCE_AMONG_MANY = 0.01, 1e-5
 def find_seasons(history: History, usual: tuple[int, ...]) -> tuple[int, ...]:
     sample = history.take(slice(None, None, len(history) // _MOST_ROWS + 1))
     block = sample.window(int(sample.lengths.max()))
-    typical, found = float(np.median(np.repeat(sample.lengths, sample.lengths))), []
+    typical = float(np.median(np.repeat(sample.lengths, sample.lengths)))
+    found: list[int] = []
     for season in usual:
         # Where there are too few cycles to tell, the backtests will.
         is_early = not found and season + 2 <= typical < 4 * season
