@@ -1,8 +1,6 @@
-"""Refuses a call where the kernel would refuse the backend memory, as under strict overcommit.
+"""A backend's memory, as the kernel sees it."""
 
-A native library that cannot allocate as it loads aborts the process, and so restarts the server.
-"""
-
+import ctypes
 import mmap
 
 from dbautoml.errors import LimitExceeded
@@ -10,7 +8,17 @@ from dbautoml.errors import LimitExceeded
 _BYTES = 256 * 2**20
 
 
+def give_back() -> None:
+    """Loading a model frees several times its size, which glibc would keep for each backend."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def require() -> None:
+    """Refuses a call where the kernel would refuse memory, as under strict overcommit.
+
+    A native library that cannot allocate as it loads aborts the process, which restarts the server.
+    """
     try:
         mmap.mmap(-1, _BYTES, flags=mmap.MAP_PRIVATE).close()  # Untouched, it costs nothing.
     except OSError:
