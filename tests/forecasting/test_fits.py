@@ -56,7 +56,7 @@ def test_nothing_after_an_origin_affects_its_forecast(series):
 
     def backtest(values):
         table = series.table(values[:, :90], promotion=promotion[:, :90])
-        result, model = series.fit(table, future=future, algorithms=None, seconds=600)
+        result, model = series.fit(table, future=future, algorithms=None)
         return result, model, read_backtest(result.backtest)[1]
 
     values[:, 89] = 100
