@@ -35,12 +35,12 @@ AWKWARD = {
 
 
 def fill_the_catalog(db):
-    """A table that ordinary use leaves empty gets a row of awkward values."""
+    """A table that ordinary use leaves empty gets a row of awkward values, for job 1."""
     db.value("SELECT automl_create_view('churn', 'customers', 'live')")
     db.value("SELECT automl_set('max_threads', '1')")
     for table in set(db.column(TABLES)) - NOT_BACKED_UP:
         if not db.value(f"SELECT count(*) FROM automl.{table}"):
-            values = [AWKWARD.get(kind, 7) for kind in db.column(COLUMNS, table)]
+            values = [AWKWARD.get(kind, 1) for kind in db.column(COLUMNS, table)]
             marks = ", ".join(f"${number + 1}" for number in range(len(values)))
             db.run(f"INSERT INTO automl.{table} VALUES ({marks})", *values)
 
