@@ -1,6 +1,6 @@
-"""Rows scored per second by each text model in a DuckDB file, on both engines and on one core.
+"""Rows scored per second by text models, on both engines and on one core.
 
-    python benchmarks/text_speed.py DATA/sst2 DATABASE sst2_ngrams sst2_embed sst2_finetune
+    python benchmarks/text_speed.py DATA/sst5 models.duckdb:sst5_ngrams models.duckdb:sst5_embed
 
 text_accuracy.py --database makes the file. The peer of an n-gram model is scikit-learn with the
 same kinds of n-grams, and that of an encoder is transformers on length-sorted batches.
@@ -21,8 +21,8 @@ from dbautoml.engines.postgres.throwaway import throwaway_server
 from dbautoml.scoring.blob import read_blob
 from dbautoml.scoring.structure import encoded_readers
 
-SCALAR = "SELECT count(automl_predict('m', t)) FROM texts t"
-BATCH = "SELECT automl_score('m', 'texts', 'scored')"
+SCALAR = "SELECT count(automl_predict($1, t)) FROM texts t"
+BATCH = "SELECT automl_score($1, 'texts', 'scored')"
 SERIALS = itertools.count()
 
 
@@ -39,20 +39,20 @@ def rate(run, texts: list[str], count: int) -> float:
     return count / (time.perf_counter() - started)
 
 
-def in_duckdb(connection):
+def in_duckdb(connection, name):
     def prepare(texts):
         connection.register("arrow_rows", pa.table({"text": texts}))
-        connection.execute("CREATE OR REPLACE TABLE texts AS FROM arrow_rows")
-        return lambda: connection.execute(SCALAR).fetchall()
+        connection.execute("CREATE OR REPLACE TEMP TABLE texts AS FROM arrow_rows")
+        return lambda: connection.execute(SCALAR, [name]).fetchall()
 
     return prepare
 
 
-def in_postgres(connection, statement):
+def in_postgres(connection, name, statement):
     def prepare(texts):
         connection.execute("DROP TABLE IF EXISTS texts")
         connection.execute("CREATE TABLE texts AS SELECT unnest(%s::text[]) AS text", [texts])
-        return lambda: connection.execute(statement)
+        return lambda: connection.execute(statement, [name])
 
     return prepare
 
@@ -88,8 +88,7 @@ def transformers(name):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("database")
-    parser.add_argument("models", nargs="+")
+    parser.add_argument("models", nargs="+", metavar="FILE:MODEL")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     train = pq.read_table(arguments.data / "train.parquet").to_pydict()
@@ -97,16 +96,16 @@ def main() -> None:
     print_header("Model", "MB", "Encoders", "DuckDB", "Postgres, batch", "Postgres, by row", "Peer")
     with throwaway_server() as server, dbautoml.connect(server.url()) as postgres:
         postgres.execute("CREATE EXTENSION automl")
-        for name in arguments.models:
-            with dbautoml.connect(arguments.database) as source:
-                ((blob,),) = source.execute("SELECT automl_export($1)", [name]).fetchall()
-            encoders = encoded_readers(read_blob(blob))
-            count = 400 if encoders else 50_000
-            peer = transformers(encoders[0].encoder.name) if encoders else scikit_learn(train)
-            with dbautoml.connect() as duck:
-                for connection in (duck, postgres):
-                    connection.execute("SELECT automl_import('m', $1)", [blob]).fetchall()
-                ways = in_duckdb(duck), in_postgres(postgres, BATCH), in_postgres(postgres, SCALAR)
+        postgres.execute("SET max_parallel_workers_per_gather = 0")
+        for file, _, name in (each.rpartition(":") for each in arguments.models):
+            with dbautoml.connect(file) as duck:
+                ((blob,),) = duck.execute("SELECT automl_export($1)", [name]).fetchall()
+                postgres.execute("SELECT automl_import(%s, %b)", [name, blob])
+                encoders = encoded_readers(read_blob(blob))
+                peer = transformers(encoders[0].encoder.name) if encoders else scikit_learn(train)
+                ways = [in_duckdb(duck, name)]
+                ways += [in_postgres(postgres, name, each) for each in (BATCH, SCALAR)]
+                count = 256 if encoders else 30_000
                 rates = [f"{rate(way, texts, count):,.0f}" for way in (*ways, peer)]
             print_row(name, f"{len(blob) / 1e6:.0f}", str(len(encoders)), *rates)
 
