@@ -7,7 +7,7 @@ CREATE TABLE stored_pieces (
 );
 
 -- Writing a piece's count makes an add and a drop of it take turns. The counts stand apart because
--- DuckDB would write the contents again with each change.
+-- DuckDB's ON CONFLICT is very slow on a table of large values.
 CREATE TABLE stored_piece_uses (
     hash text PRIMARY KEY,
     uses integer NOT NULL

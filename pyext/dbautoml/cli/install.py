@@ -39,7 +39,7 @@ def install(
     from dbautoml.engines.postgres.server import Server
 
     with command() as terminal:
-        local = {"--home": home, "--os-user": os_user}
+        local: dict[str, object] = {"--home": home, "--os-user": os_user}
         if pg_config:
             _refuse_beside("--pg-config", {"a URL": url, "--no-plpython": no_plpython, **local})
             installer.install_files(pg_config, terminal.say)

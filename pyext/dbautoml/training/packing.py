@@ -34,10 +34,11 @@ def unpack(packed: bytes) -> object:
 
 
 def _outline(value: object, arrays: list[NDArray[Any]]) -> object:
-    if isinstance(value, np.ndarray | bytes):
-        is_array = isinstance(value, np.ndarray)
-        arrays.append(np.asarray(value if is_array else memoryview(value)))
-        return ["array" if is_array else "bytes", len(arrays) - 1]
+    if isinstance(value, bytes):
+        return ["bytes", _outline(np.frombuffer(value, np.uint8), arrays)]
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return ["array", len(arrays) - 1]
     if isinstance(value, tuple | list):
         return ["tuple", [_outline(each, arrays) for each in value]]
     if isinstance(value, Mapping):
@@ -52,8 +53,8 @@ def _rebuild(outline: Any, arrays: list[NDArray[Any]]) -> Any:
     match outline:
         case ["array", at]:
             return arrays[at]
-        case ["bytes", at]:
-            return arrays[at].tobytes()
+        case ["bytes", array]:
+            return _rebuild(array, arrays).tobytes()
         case ["tuple", items]:
             return tuple(_rebuild(each, arrays) for each in items)
         case ["mapping", items]:

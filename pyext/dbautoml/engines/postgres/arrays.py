@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_NEEDS_QUOTES = re.compile(r'''[{},"\\ \t\n\r\v\f]|^(?i:null)?$''')
+_NEEDS_QUOTES = re.compile(r"""[{},"\\ \t\n\r\v\f]|^(?i:null)?$""")
 
 
 def array_text(labels: Iterable[str]) -> str:

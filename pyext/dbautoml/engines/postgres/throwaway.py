@@ -73,7 +73,7 @@ class Throwaway:
         command += [f"--{name}={value}" for name, value in settings.items()]
         if setpriv := shutil.which("setpriv"):  # so that a test run which crashes leaves no server
             command = [setpriv, "--pdeathsig", "QUIT", *command]
-        options = self._as_its_user() | {"preexec_fn": _adopt_orphans}
+        options: dict[str, Any] = self._as_its_user() | {"preexec_fn": _adopt_orphans}
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         self.wait_until_up()

@@ -35,7 +35,10 @@ class Letter:
         return {place.parcel for place in self.places}
 
     def open(self, parcels: Mapping[int, Parcel]) -> Any:
-        opened = {at: np.require(each, None, "AW").view(np.uint8) for at, each in parcels.items()}
+        opened = {
+            number: np.require(parcel, None, ["ALIGNED", "WRITEABLE"]).view(np.uint8)
+            for number, parcel in parcels.items()
+        }
         buffers = [opened[p.parcel][p.start : p.start + p.size].data for p in self.places]
         return pickle.loads(self.outline, buffers=buffers)
 
