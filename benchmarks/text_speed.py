@@ -95,7 +95,6 @@ def main() -> None:
     texts = pq.read_table(arguments.data / "test.parquet")["text"].to_pylist()
     print_header("Model", "MB", "Encoders", "DuckDB", "Postgres, batch", "Postgres, by row", "Peer")
     with throwaway_server() as server, dbautoml.connect(server.url()) as postgres:
-        postgres.execute("CREATE EXTENSION automl")
         postgres.execute("SET max_parallel_workers_per_gather = 0")
         for file, _, name in (each.rpartition(":") for each in arguments.models):
             with dbautoml.connect(file) as duck:

@@ -76,6 +76,8 @@ def cache_blob(ticket: str, piece: bytes, place: int, pieces: int, cache_size: s
     except Expected as expected:
         raise InvalidArgument(f"The setting automl.cache_size takes {expected}") from None
     _serving().CACHE.put(ticket, blob)
+    del blob
+    headroom.give_back()
     return True
 
 
