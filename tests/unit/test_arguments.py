@@ -86,6 +86,11 @@ def test_options_take_the_sources_spelling():
     )
 
 
+def test_no_caller_sets_the_administrators_list_of_encoders():
+    with pytest.raises(InvalidArgument, match='No such option: "encoders"'):
+        parse_options('{"encoders": ["/etc"]}', SOURCE)
+
+
 def test_overlong_options_are_refused():
     with pytest.raises(LimitExceeded):
         parse_options(" " * 5_000_000, SOURCE)
@@ -103,7 +108,9 @@ VALUES = st.recursive(
 
 
 @quick
-@given(st.sampled_from([field.name for field in fields(FitOptions)]), VALUES)
+@given(
+    st.sampled_from([each.name for each in fields(FitOptions) if each.name != "encoders"]), VALUES
+)
 def test_any_value_of_any_option_is_taken_or_named(key, value):
     try:
         parse_options(json.dumps({key: value}), SOURCE)
