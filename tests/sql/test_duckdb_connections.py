@@ -107,7 +107,9 @@ def test_a_view_runs_the_model_once_for_each_row(duck, monkeypatch):
     duck.value("SELECT automl_create_view('churn', 'many', 'live')")
     scored, score = [], Scorer.score
     monkeypatch.setattr(
-        Scorer, "score", lambda self, rows: scored.append(len(rows)) or score(self, rows)
+        Scorer,
+        "score",
+        lambda self, rows, *rest: scored.append(len(rows)) or score(self, rows, *rest),
     )
     duck.rows("SELECT max(prediction), max(probability) FROM live")
     assert sum(scored) == 300_000

@@ -95,9 +95,11 @@ class DuckDBConnection:
         self.raw.interrupt()
 
     def close(self) -> None:
-        self._link.forget()
-        if self._link.runner.link is self._link:
-            self._link.runner.stop()
+        if self._link.forget.alive:
+            runner = self._link.runner
+            self._link.forget()
+            if runner.link is self._link:
+                runner.stop()
         self.raw.close()
 
     def __getattr__(self, name: str) -> Any:

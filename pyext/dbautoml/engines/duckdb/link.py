@@ -60,11 +60,16 @@ class Link:
         # DuckDB turns a UDF's exception into text; our client raises this in its place.
         self.error: AutoMLError | None = None
         _LINKS[self.number] = self
-        self.forget = weakref.finalize(connection, _LINKS.pop, self.number, None)
+        self.forget = weakref.finalize(connection, _forget, self.number)
 
     def poll(self) -> None:
         if self.cancelled.is_set():
             raise Cancelled("The statement was interrupted")
+
+
+def _forget(number: int) -> None:
+    # The runner refers back, and a cycle would keep the file open until Python next collects.
+    del _LINKS.pop(number).runner
 
 
 def siblings(link: Link) -> list[Link]:
