@@ -2,6 +2,7 @@
 
 import threading
 import time
+from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import suppress
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
 _CENSUS_SECONDS = 0.5
+_SLOWEST_BYTES_PER_SECOND = 2e6
 _INSTALL_HINT = f"Install dbautoml {__version__} with the extra [cluster] on every worker."
 
 
@@ -66,10 +68,15 @@ class ClusterExecutor(Executor):
         return task
 
     def _parcel(self, number: int) -> distributed.Future[Any]:
-        """Sent again only if every worker that had it is gone."""
+        """Goes to one worker, from which the others fetch it; again only if all of them are gone.
+
+        Dask's own broadcast never returns if a worker dies during it.
+        """
         if number not in self._parcels or self._parcels[number].status != "finished":
-            (self._parcels[number],) = self._client.scatter(
-                [self._packer.parcel(number)], broadcast=True, hash=False
+            parcel = self._packer.parcel(number)
+            patience = _CONNECT_SECONDS + parcel.nbytes / _SLOWEST_BYTES_PER_SECOND
+            (self._parcels[number],) = self._client.sync(
+                self._client.scatter, [parcel], hash=False, callback_timeout=patience
             )
         return self._parcels[number]
 
@@ -118,7 +125,7 @@ def _settle(future: Future[Any], task: distributed.Future[Any]) -> None:
     with suppress(InvalidStateError):  # cancelled meanwhile
         try:
             result = task.result()
-        except Exception as error:
+        except (Exception, CancelledError) as error:
             future.set_exception(CallFailed(str(error) or "its worker was lost"))
         else:
             future.set_result(result)
