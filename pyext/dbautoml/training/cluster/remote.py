@@ -1,5 +1,6 @@
 """What runs on a Dask worker: each call in a fork, as it would on the fit's own machine."""
 
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import wait
 
@@ -25,7 +26,12 @@ def run(
     executor: ForkExecutor, letter: Letter, parcels: Mapping[int, Parcel], *arguments: object
 ) -> object:
     prepare()
-    future = executor.submit(lambda: letter.open(parcels)(*arguments))
+
+    def call() -> object:
+        warnings.simplefilter("ignore")  # in the fork alone, as in the fit's own process
+        return letter.open(parcels)(*arguments)
+
+    future = executor.submit(call)
     worker = get_worker()
     key = worker.get_current_task()
     while not wait([future], _POLL_SECONDS).done:
