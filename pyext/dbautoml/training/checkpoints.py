@@ -43,6 +43,8 @@ class Finished:
     outcome: Outcome
     started: float  # seconds into the fit
     seconds: float
+    # Of a candidate that was not worth saving.
+    score: float | None = None
 
     def covers(self, trial: Trial, all_rows: int) -> bool:
         """Whether running that trial would only repeat this one."""

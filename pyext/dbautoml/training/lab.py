@@ -236,7 +236,7 @@ class Lab:
         if (new := done.outcome.candidate) and done.trial.folds == self.folds:
             rivals = [e for e in self.candidates if e.config.algorithm == new.config.algorithm]
             if sum(rival.loss < new.loss for rival in rivals) >= _SAVED_MODELS:
-                done = replace(done, outcome=replace(done.outcome, candidate=None))
+                done = replace(done, outcome=replace(done.outcome, candidate=None), score=new.score)
         self.checkpoints.save(done)
 
     def _learn_from_failure(
@@ -250,7 +250,7 @@ class Lab:
     def _learn_from(self, dataset: Dataset, done: Finished) -> Outcome:
         """Returns the outcome with its candidate named."""
         trial, outcome, config = done.trial, done.outcome, done.trial.config
-        folds, score = max(outcome.losses), None
+        folds, score = max(outcome.losses), done.score
         self.costs.observe(dataset, config, folds, done.seconds * (1 + outcome.ran_out_of_time / 2))
         if outcome.candidate and trial.folds == self.folds:
             name = f"{config.algorithm}_{len(self.trials) + 1}"
