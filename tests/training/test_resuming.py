@@ -9,6 +9,7 @@ import pytest
 
 from dbautoml.scoring.stock import run_stock
 from dbautoml.training.candidates import Config
+from dbautoml.training.checkpoints import Finished
 from dbautoml.training.client import Trainer
 from dbautoml.training.packing import pack, unpack
 from dbautoml.training.request import Journal
@@ -64,7 +65,7 @@ def test_a_resumed_fit_keeps_finished_trials_and_runs_none_again(stopped, attemp
     second, added = attempt(table(), entries, stop_after=3)
     assert finished(second)[: len(finished(first))] == finished(first)
     done, new = ([unpack(entry[32:]) for entry in each] for each in (entries[1:], added))
-    configs = [each.trial.config for each in done if hasattr(each, "trial")]
+    configs = [each.trial.config for each in done if isinstance(each, Finished)]
     assert len(new) >= 3
     assert not [each for each in new if each.trial.config in configs]
     assert not [each for each in second.trials if each.algorithm == "interactions"]
