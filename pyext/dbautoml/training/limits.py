@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-MAX_CLASSES = 1000
-
 # Arrow, doubles, bins, encodings and two trials' copies of one value, with room to spare.
 _BYTES_PER_CELL = 110
 # The interpreter and the training libraries, and the part of a row that is not its columns.
