@@ -3,11 +3,11 @@
 import re
 
 from dbautoml.errors import InvalidArgument
+from dbautoml.limits import MAX_BUDGET_SECONDS
 
 DEFAULT_BUDGET = "5 min"
 
 _DAY = 86_400
-MAX_SECONDS = 366 * _DAY
 _MAX_LENGTH = 200
 _UNITS = {
     word: seconds
@@ -40,7 +40,7 @@ def parse_budget(text: str) -> float:
             f'The budget "{text[:_MAX_LENGTH]}" is not a length of time',
             "Write, for example, '90 s', '5 min', '1h30m' or '00:05:00'.",
         )
-    if not 0 < seconds <= MAX_SECONDS:
+    if not 0 < seconds <= MAX_BUDGET_SECONDS:
         raise InvalidArgument(f'The budget "{text}" must be above zero and at most a year')
     return seconds
 

@@ -1,7 +1,13 @@
 """The one exception tree. Each class carries the SQLSTATE that Postgres reports for it."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# Messages quote what the caller gave, which may be of any length and hold anything.
+_MOST_CHARACTERS = 4_000
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+_COMPARED_CHARACTERS = 200
 
 
 class AutoMLError(Exception):
@@ -10,9 +16,9 @@ class AutoMLError(Exception):
     sqlstate = "P0001"
 
     def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__(message, hint)
-        self.message = message
-        self.hint = hint
+        self.message = _sendable(message)
+        self.hint = hint and _sendable(hint)
+        super().__init__(self.message, self.hint)
 
     def __str__(self) -> str:
         return f"{self.message}. {self.hint}" if self.hint else self.message
@@ -98,6 +104,22 @@ class SetupError(AutoMLError):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """A "Did you mean" hint, where one of the known names is close."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    matches = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    by_folded = {_comparable(candidate): candidate for candidate in known}
+    matches = get_close_matches(_comparable(name), by_folded, n=1, cutoff=0.5)
     return f'Did you mean "{by_folded[matches[0]]}"?' if matches else None
+
+
+def is_storable(text: str) -> bool:
+    """JSON can spell characters that no engine's text holds."""
+    return not _UNSENDABLE.search(text)
+
+
+def _comparable(name: str) -> str:
+    return name[:_COMPARED_CHARACTERS].casefold()
+
+
+def _sendable(text: str) -> str:
+    """Short enough for a log, and with no character that an engine cannot pass on."""
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[: _MOST_CHARACTERS // 4]} ... {text[-_MOST_CHARACTERS // 2 :]}"
+    return _UNSENDABLE.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -4,13 +4,14 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from itertools import islice
 from typing import Any, get_args
 
-from dbautoml.errors import InvalidArgument, LimitExceeded, nearest
+from dbautoml.errors import InvalidArgument, LimitExceeded, is_storable, nearest
+from dbautoml.limits import MAX_OPTIONS_LENGTH
 
 Reader = Callable[[object], Any]
 
-MAX_LENGTH = 4_000_000
 _SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([kmgt])i?b?\s*", re.IGNORECASE)
 _MIN_SIZE = 2**20
 
@@ -21,10 +22,10 @@ class Expected(Exception):
 
 def read_object(text: str, readers: Mapping[str, Reader]) -> dict[str, Any]:
     """The keys that were given, each as its reader returns it. A null counts as not given."""
-    if len(text) > MAX_LENGTH:
-        raise LimitExceeded(f"The options have more than {MAX_LENGTH:,} characters")
+    if len(text) > MAX_OPTIONS_LENGTH:
+        raise LimitExceeded(f"The options have more than {MAX_OPTIONS_LENGTH:,} characters")
     try:
-        given = json.loads(text)
+        given = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"The options are not valid JSON: {error}") from None
     if not isinstance(given, dict):
@@ -38,6 +39,16 @@ def read_object(text: str, readers: Mapping[str, Reader]) -> dict[str, Any]:
     }
 
 
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON lets the last of two keys win, which would silently undo the first "exclude"."""
+    given: dict[str, object] = {}
+    for key, value in pairs:
+        if key in given:
+            raise InvalidArgument(f'The options have the key "{key}" twice')
+        given[key] = value
+    return given
+
+
 def _read(key: str, value: object, reader: Reader) -> Any:
     try:
         return reader(value)
@@ -47,12 +58,13 @@ def _read(key: str, value: object, reader: Reader) -> Any:
 
 
 def _shown(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    # Piece by piece, so that a long or deep value costs only as much as is shown of it.
+    text = "".join(islice(json.JSONEncoder(ensure_ascii=False).iterencode(value), 81))
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def text_value(value: object) -> str:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not is_storable(value):
         raise Expected("text")
     return value
 
@@ -61,7 +73,7 @@ def label(value: object) -> str:
     """A class, where true and 1 stand for their text."""
     if isinstance(value, list | dict):
         raise Expected("a class label")
-    return value if isinstance(value, str) else json.dumps(value)
+    return text_value(value) if isinstance(value, str) else json.dumps(value)
 
 
 def boolean(value: object) -> bool:

@@ -138,7 +138,7 @@ class Manifest:
             )
         except KeyError as error:
             raise InvalidModel(f"The model's manifest lacks {error}") from error
-        except (TypeError, ValueError) as error:
+        except (OverflowError, RecursionError, TypeError, ValueError) as error:
             raise InvalidModel(f"The model's manifest is damaged: {error}") from error
 
 

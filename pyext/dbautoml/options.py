@@ -58,16 +58,31 @@ class FitOptions:
     epochs: float | None = None
 
 
+def asks_for_numbers(options: FitOptions) -> bool:
+    """Whether the task or the metric makes a quantity of the target, whatever it holds."""
+    from dbautoml.metrics import find_metric  # It loads NumPy.
+
+    is_numeric = options.metric is not None and find_metric(options.metric).tasks == ("regression",)
+    return is_numeric or options.task == "regression"
+
+
 def parse_options(text: str, source: Source) -> FitOptions:
     """Checks a fit's JSON options, and resolves the columns that they name."""
+    exact = {each.name for each in source.columns}  # A plan names every column of a wide table.
 
     def column(value: object) -> str:
-        return source.column(text_value(value)).name
+        name = text_value(value)
+        return name if name in exact else source.column(name).name
 
     def types(value: object) -> dict[str, ColumnKind]:
         if not isinstance(value, dict):
             raise Expected('an object such as {"zip": "category"}')
         return {column(name): one_of(ColumnKind)(kind) for name, kind in value.items()}
+
+    def algorithms(value: object) -> object:
+        if value == []:
+            raise Expected("at least one name")
+        return list_of(text_value)(value)
 
     readers: dict[str, Reader] = {
         "task": one_of(Task),
@@ -78,7 +93,7 @@ def parse_options(text: str, source: Source) -> FitOptions:
         "weight": column,
         "group": column,
         "time": column,
-        "algorithms": list_of(text_value),
+        "algorithms": algorithms,
         "search": one_of(Search),
         "folds": whole_number(1, 100),
         "skip": list_of(one_of(Stage)),
@@ -95,7 +110,7 @@ def parse_options(text: str, source: Source) -> FitOptions:
         "learning_rates": list_of(positive_number),
         "epochs": positive_number,
         # automl_plan explains its choices here, so that a plan can be passed back as it is.
-        "about": lambda value: None,
+        "about": text_value,
     }
     values = read_object(text, readers)
     values.pop("about", None)

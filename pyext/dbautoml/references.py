@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dbautoml.errors import AutoMLError, InvalidArgument, PermissionDenied, UnknownModel, nearest
-
-MAX_NAME_LENGTH = 200
+from dbautoml.limits import MAX_NAME_LENGTH
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,15 @@ __all__ = [
     "Rows",
     "as_text",
     "is_blank",
+    "is_filled",
     "match_columns",
+    "names_of",
     "parse_dates",
     "parse_numbers",
     "plain",
     "read_column",
     "read_columns",
+    "take_columns",
 ]
 
 ReadColumn: TypeAlias = Floats | pa.Array
@@ -41,12 +44,25 @@ _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 
 def read_columns(rows: Rows, columns: Sequence[Column]) -> list[ReadColumn]:
     """Finds each of the model's columns among the rows' by name, and reads it."""
+    arrays = take_columns(rows, match_columns(columns, names_of(rows)))
+    return [read_column(array, column) for array, column in zip(arrays, columns, strict=True)]
+
+
+def names_of(rows: Rows) -> list[str]:
+    return list((rows.schema if isinstance(rows, pa.RecordBatch | pa.Table) else rows.type).names)
+
+
+def take_columns(rows: Rows, positions: Sequence[int]) -> list[pa.Array | pa.ChunkedArray]:
+    """Some columns of the rows. Those of a NULL struct are NULL."""
     if isinstance(rows, pa.RecordBatch | pa.Table):
-        names, arrays = rows.schema.names, rows.columns
-    else:
-        names, arrays = rows.type.names, rows.flatten()
-    found = match_columns(columns, names)
-    return [read_column(arrays[at], column) for at, column in zip(found, columns, strict=True)]
+        return [rows.column(at) for at in positions]
+    # Not `flatten`, which aborts the process where any field is a union.
+    structs = plain(rows)
+    fields = [structs.field(at) for at in positions]
+    if not structs.null_count:
+        return fields
+    present = pa.array(np.arange(len(structs)), mask=np.asarray(structs.is_null()))
+    return [plain(field).take(present) for field in fields]
 
 
 def read_column(array: pa.Array | pa.ChunkedArray, column: Column) -> ReadColumn:
@@ -103,6 +119,12 @@ def as_text(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if types.is_time(kind):
         return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$", "")
     return array.cast(pa.string())
+
+
+def is_filled(array: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Where there is a label: 'NA' or 'None' may be a class, but empty text is missing."""
+    filled = pc.not_equal(pc.utf8_trim_whitespace(as_text(array)), "").fill_null(False)
+    return np.asarray(filled, dtype=np.bool_)
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from dbautoml.manifest import Manifest
 from dbautoml.records import FeatureRecord, Finding
+from dbautoml.scoring.columns import parse_numbers
 from dbautoml.training.data import columns
 from dbautoml.training.data.reading import Reading
-from dbautoml.training.data.target import Target
+from dbautoml.training.data.target import MOST_INTEGER_CLASSES, Target
 from dbautoml.training.honesty import Verdict
 from dbautoml.training.request import FitRequest
 
@@ -36,8 +38,21 @@ def table_findings(request: FitRequest, reading: Reading) -> Iterator[Finding]:
             "not flatter the score."
         )
         yield Finding("duplicates", "note", None, message)
+    if request.options.task is None and _are_numbers(target):
+        message = (
+            f'"{target.name}" is text, so each of its {len(target.classes):,} numbers is a class. '
+            'If it is a quantity, fit again with {"task": "regression"}.'
+        )
+        yield Finding("numbers_as_classes", "warning", target.name, message)
     yield from _class_findings(target)
     yield from _column_findings(reading)
+
+
+def _are_numbers(target: Target) -> bool:
+    is_many = target.task == "multiclass" and len(target.classes) > MOST_INTEGER_CLASSES
+    if not is_many or target.kind != "text":
+        return False
+    return bool(np.isfinite(parse_numbers(pa.array(target.classes))).all())
 
 
 def _class_findings(target: Target) -> Iterator[Finding]:
@@ -69,6 +84,8 @@ def _column_findings(reading: Reading) -> Iterator[Finding]:
             yield Finding("ambiguous_date", "warning", verdict.name, verdict.doubt)
         if verdict.type == "identifier" and verdict.guessed:
             message = f'The identifier "{verdict.name}" was left out: it {verdict.reason}.'
+            if not reading.columns:
+                message += ' If it is a feature, name its type in the option "types".'
             yield Finding("identifier", "note", verdict.name, message)
     if not reading.columns:
         message = "No column can be used as a feature, so the model is the baseline."

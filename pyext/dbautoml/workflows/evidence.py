@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dbautoml import __version__
 from dbautoml.analysis.fingerprint import Hashes, fingerprint, hash_rows
 from dbautoml.analysis.snapshot import HELD_OUT_FILE, Snapshot, write_held_out
 from dbautoml.catalog.versions import NewVersion
 from dbautoml.lineage import Lineage
+from dbautoml.manifest import Column
 from dbautoml.quoting import identifier, split_name
 from dbautoml.records import FitResult
+from dbautoml.scoring.columns import is_filled, read_column
 from dbautoml.session import Session, Source
-from dbautoml.training.data.target import read_target
 from dbautoml.workflows.reading import TrainingRows
 
 ROW_HASHES_FILE = "row_hashes"
@@ -45,11 +48,19 @@ class Evidence:
 def gather(session: Session, source: Source, rows: TrainingRows) -> Evidence:
     """Call it before training, so that its time comes out of the budget and not after it."""
     table, options = rows.request.table, rows.request.options
-    _, with_target = read_target(rows.request)
     hashes = hash_rows(table)
     lineage = lineage_of(session, source, table, hashes, rows.counted)
     set_aside = frozenset({*options.exclude, options.weight, options.group, options.time})
-    return Evidence(lineage, hashes, Snapshot.take(table, with_target), set_aside)
+    return Evidence(lineage, hashes, Snapshot.take(table, _learned_from(rows)), set_aside)
+
+
+def _learned_from(rows: TrainingRows) -> NDArray[np.intp]:
+    """The rows with a target and a weight. Making sense of those is the training process's job."""
+    request = rows.request
+    kept = is_filled(request.labels)
+    if weight := request.options.weight:
+        kept = kept & (read_column(request.table[weight], Column(weight, "number")) > 0)
+    return np.flatnonzero(kept)
 
 
 def lineage_of(

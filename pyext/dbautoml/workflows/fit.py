@@ -9,12 +9,13 @@ from functools import partial
 from dbautoml.budget import parse_budget
 from dbautoml.catalog import versions
 from dbautoml.catalog.versions import NewVersion, Provenance, Version
-from dbautoml.errors import DataError, InvalidArgument
+from dbautoml.errors import DataError, InvalidArgument, LimitExceeded
+from dbautoml.limits import MAX_COLUMNS, MAX_NAME_LENGTH
 from dbautoml.manifest import Manifest
 from dbautoml.messages import Notice
 from dbautoml.options import FitOptions, parse_options
 from dbautoml.records import FitResult
-from dbautoml.references import MAX_NAME_LENGTH, check_name
+from dbautoml.references import check_name
 from dbautoml.session import Session, Source, SourceColumn
 from dbautoml.training.client import Trainer, check_options
 from dbautoml.workflows.allowance import start_trainer, within_limits
@@ -44,6 +45,7 @@ def check_call(
     parsed = parse_options(options, found)
     check_options(parsed)
     _check_target(column, parsed)
+    _check_width(found, parsed)
     parsed = within_limits(session, parsed, seconds)
     chosen = claim_name(session, found, column.name, name)
     return FitCall(found, column, seconds, chosen, parsed, json.dumps(json.loads(options)))
@@ -72,6 +74,14 @@ def _check_target(target: SourceColumn, options: FitOptions) -> None:
         )
     if target.name in (*options.exclude, options.weight, options.group, options.time):
         raise InvalidArgument(f'The target "{target.name}" cannot have another part in the options')
+
+
+def _check_width(source: Source, options: FitOptions) -> None:
+    if (columns := len(source.columns) - len(set(options.exclude))) > MAX_COLUMNS:
+        raise LimitExceeded(
+            f'"{source.name}" has {columns:,} columns to read, and the limit is {MAX_COLUMNS:,}',
+            'Select fewer in a view, or name the others in the option "exclude".',
+        )
 
 
 def plan(session: Session, call: FitCall) -> str:
@@ -165,4 +175,4 @@ def summarise(session: Session, version: Version, result: FitResult) -> None:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

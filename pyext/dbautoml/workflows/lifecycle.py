@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dbautoml.catalog import versions
 from dbautoml.catalog.versions import NewVersion, Provenance, Version
 from dbautoml.errors import InUse, InvalidArgument, LimitExceeded
+from dbautoml.limits import MAX_BLOB_BYTES, MAX_POSTGRES_BLOB_BYTES
 from dbautoml.messages import Notice
 from dbautoml.records import FeatureRecord, Score
 from dbautoml.references import Reference, check_name
 from dbautoml.session import Session
 
-_MOST_POSTGRES_BYTES = 1_000_000_000
 # A model named in a view: the first argument of one of our functions, or a look-up by reference.
 _MODEL_IN_SQL = re.compile(
     r"""(?:automl_\w+"?\((?:"?model"? *(?::=|=>) *)?|\.reference = )E?'((?:[^']|'')*)'"""
@@ -91,7 +91,7 @@ def prune(session: Session, model: str, keep: int) -> list[Version]:
 
 def export(session: Session, model: str) -> bytes:
     blob = versions.read_blob(session, versions.find(session, model))
-    if session.dialect == "postgres" and len(blob) > _MOST_POSTGRES_BYTES:
+    if session.dialect == "postgres" and len(blob) > MAX_POSTGRES_BLOB_BYTES:
         message = f'"{model}" is too large for one Postgres value'
         raise LimitExceeded(message, "pg_dump carries it.")
     return blob
@@ -102,6 +102,10 @@ def import_blob(session: Session, name: str, blob: bytes) -> Version:
     from dbautoml.scoring.validate import check_blob
 
     check_name(name)
+    if len(blob) > MAX_BLOB_BYTES:
+        raise LimitExceeded(
+            f"The blob has {len(blob):,} bytes, and no model has more than {MAX_BLOB_BYTES:,}"
+        )
     session.check_writable()
     if is_forecast(blob):
         from dbautoml.workflows import forecast

@@ -1,13 +1,21 @@
 """Reads a source for training: all of it, or a uniform sample, within a share of the budget."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from dbautoml.errors import DataError
-from dbautoml.options import FitOptions
+from dbautoml.limits import MAX_CLASSES
+from dbautoml.options import FitOptions, asks_for_numbers
 from dbautoml.records import Finding, Progress
+from dbautoml.scoring.columns import plain
+from dbautoml.scoring.label_sets import LabelSets
 from dbautoml.session import Scan, Session, Source, SourceColumn
 from dbautoml.training.limits import row_cap
 from dbautoml.training.request import FitRequest
@@ -18,6 +26,9 @@ _COUNTING, _READING = 0.15, 0.45
 # The training process takes this long to start, so a shorter read would save nothing.
 _LEAST_READING_SECONDS = 1
 _SECONDS_BETWEEN_REPORTS = 2
+# The cap on rows has room for so many classes.
+_FEW_CLASSES = 12
+_SETS_TO_JUDGE = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ def read_for_training(
     thinner = Thinner(options, seconds)
     complete = _read(session, source, scan, seconds, 2 * cap, thinner)
     table, has_all = thinner.finish()
+    if (kept := _rows_for_classes(table, target, options)) is not None:
+        table, has_all, total = table.take(kept), False, max(total, len(table))
     whole = complete and has_all and scan.share == 1
     request = FitRequest(
         table=table.remove_column(len(columns)),
@@ -83,6 +96,33 @@ def _read(
     if not rows:
         raise DataError(f'"{source.name}" has no rows')
     return True
+
+
+def _rows_for_classes(
+    table: pa.Table, target: SourceColumn, options: FitOptions
+) -> NDArray[np.intp] | None:
+    """A sample, with every label in it, where a number for each row and class would not fit."""
+
+    def most_rows(classes: int) -> int:
+        return row_cap(table.num_columns + classes, math.inf, options.memory)
+
+    if asks_for_numbers(options) or len(table) <= most_rows(MAX_CLASSES):
+        return None
+    labels = plain(table.columns[-1])
+    if target.family == "other" or options.task == "multilabel":
+        some = labels.take(np.arange(0, len(labels), len(labels) // _SETS_TO_JUDGE + 1))
+        classes, firsts = len(LabelSets.read(target.name, some).labels), np.zeros(0, np.intp)
+    elif target.family == "text" or options.task or options.metric:
+        codes = labels.dictionary_encode(null_encoding="encode").indices
+        firsts = np.unique(np.asarray(codes), return_index=True)[1]
+        classes = len(firsts)
+    else:
+        return None
+    # Past the limit the fit is refused, and must see every class in order to say so.
+    if not _FEW_CLASSES < classes <= MAX_CLASSES + 1 or len(table) <= most_rows(classes):
+        return None
+    generator = np.random.default_rng(options.seed)
+    return np.union1d(firsts, generator.choice(len(table), most_rows(classes), replace=False))
 
 
 def _saving_seconds(seconds: float) -> float:

@@ -26,6 +26,8 @@ _WORD = (
 )
 # A text column of numbers may hold a few words, such as 'unknown', which then mean NULL.
 _MOST_MISSING_WORDS = 5
+# No number or date is spelled in more bytes, so a longer text is not worth parsing.
+_LONGEST_VALUE = 1_000
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,18 @@ def _numbered_rows(raw: RawColumn) -> Verdict | None:
     return _key_among(raw, numbers)
 
 
+def _long_codes(raw: RawColumn) -> Verdict | None:
+    """Integers so large that most would be the same double differ only as categories."""
+    if not types.is_integer(raw.array.type) or raw.array.type.bit_width < 64:
+        return None
+    if max(abs(end.as_py()) for end in pc.min_max(raw.array).values()) <= 2**53:
+        return None
+    distinct = pc.unique(raw.array).drop_null()
+    if 2 * len(pc.unique(distinct.cast(pa.float64(), safe=False))) > len(distinct):
+        return None
+    return _unique_text(raw) or raw.used_as(Column(raw.name, "category"), "too long for numbers")
+
+
 def _key_among(raw: RawColumn, distinct: Floats) -> Verdict | None:
     """Whole numbers that never repeat are a key if so named, or too dense to differ by chance."""
     if looks_like_key(raw.name):
@@ -126,6 +140,8 @@ def _key_among(raw: RawColumn, distinct: Floats) -> Verdict | None:
 
 def _read_all(words: pa.Array, parse: Callable[[pa.Array], Floats]) -> tuple[str, ...] | None:
     """The few words that `parse` cannot read, or None where it does not suit the column."""
+    if (pc.max(pc.binary_length(words)).as_py() or 0) > _LONGEST_VALUE:
+        return None
     for part in (words[:_GLANCE], words):
         unread = np.isnan(parse(part))
         if not len(part) or unread.sum() > min(_MOST_MISSING_WORDS, len(part) // _ROWS_TO_JUDGE):
@@ -198,7 +214,7 @@ def _free_text(raw: RawColumn) -> Verdict | None:
 
 def _unique_text(raw: RawColumn) -> Verdict | None:
     """Text that hardly ever repeats, so that no value says anything about another row."""
-    filled = len(raw.array) - int(is_blank(raw.array).sum())
+    filled = len(raw.array) - int(is_blank(as_text(raw.array)).sum())
     # Where it is often missing, whether it is filled in still says something.
     if len(raw.words) < 0.95 * filled or filled < 0.9 * len(raw.array):
         return None
@@ -209,6 +225,7 @@ _Converter = Callable[[RawColumn], Verdict | None]
 _GUESSES: tuple[_Converter, ...] = (
     _native_date,
     _numbered_rows,
+    _long_codes,
     _native_number,
     _guessed_text_number,
     _text_date,

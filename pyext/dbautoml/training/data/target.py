@@ -10,22 +10,29 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types
 
-from dbautoml.errors import DataError, InvalidArgument, nearest
+from dbautoml.errors import DataError, InvalidArgument, LimitExceeded, nearest
+from dbautoml.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from dbautoml.manifest import Column, Task, ValueKind
 from dbautoml.metrics import DEFAULT_METRICS, METRICS, Metric, find_metric
-from dbautoml.options import FitOptions
-from dbautoml.scoring.columns import as_text, is_blank, parse_numbers, plain, read_column
+from dbautoml.options import FitOptions, asks_for_numbers
+from dbautoml.scoring.columns import (
+    as_text,
+    is_blank,
+    is_filled,
+    parse_numbers,
+    plain,
+    read_column,
+)
 from dbautoml.scoring.label_sets import LabelSets
 from dbautoml.scoring.model import Floats
 from dbautoml.training.data.columns import RawColumn, judge
-from dbautoml.training.limits import MAX_CLASSES
 from dbautoml.training.request import FitRequest
 
 Rows = NDArray[np.intp]
 
 _POSITIVE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 # "A few integers, each repeated" are classes; more, or rarer ones, are a quantity.
-_MOST_INTEGER_CLASSES = 12
+MOST_INTEGER_CLASSES = 12
 _LARGEST_NUMBER = 1e100
 
 
@@ -105,8 +112,10 @@ def read_target(request: FitRequest) -> tuple[Target, Rows]:
         return _read_label_sets(request)
     if types.is_nested(array.type) or types.is_binary(array.type):
         raise DataError(f'The target "{name}" is of type {request.target_type}', _TYPE_HINT)
+    if request.target_type.lower().startswith("interval"):
+        array, options = _as_seconds(name, array, options)
     numbers = _as_numbers(name, array, options)
-    present = np.isfinite(numbers) if numbers is not None else _is_filled(array)
+    present = np.isfinite(numbers) if numbers is not None else is_filled(array)
     rows, weight = _usable_rows(request, present)
     kept = array.take(rows)
     task = _choose_task(name, kept, None if numbers is None else numbers[rows], options)
@@ -116,7 +125,9 @@ def read_target(request: FitRequest) -> tuple[Target, Rows]:
             raise DataError(f'Regression needs numbers, and the target "{name}" holds none')
         classes, values = (), _checked_numbers(name, numbers[rows], options)
     else:
-        classes, values = _read_classes(kept, plain(request.labels).take(rows), task, options)
+        spellings = plain(request.labels).take(rows)
+        _check_length(name, pc.max(pc.utf8_length(spellings)).as_py())
+        classes, values = _read_classes(kept, spellings, task, options)
     kind = "float" if task == "regression" and _kind(array) == "text" else _kind(array)
     target = Target(
         name, task, _choose_metric(task, options), kind, request.target_type, classes, values,
@@ -150,7 +161,8 @@ def _read_label_sets(request: FitRequest) -> tuple[Target, Rows]:
         message = (
             f'The target "{name}" has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}'
         )
-        raise DataError(message, "Leave out the rare ones.")
+        raise LimitExceeded(message, "Leave out the rare ones.")
+    _check_length(name, max(map(len, labels)))
     are_numbers = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
     classes = tuple(sorted(labels, key=int) if are_numbers else sorted(labels))
     values = sets.matrix({label: at for at, label in enumerate(classes)}, len(classes))
@@ -161,6 +173,31 @@ def _read_label_sets(request: FitRequest) -> tuple[Target, Rows]:
 
 
 _TYPE_HINT = "A target holds numbers, text, booleans, or lists of labels."
+_DATE_HINT = (
+    'Predict the days from another date to it, or pass {"task": "multiclass"} if they are labels.'
+)
+
+
+def _check_length(name: str, longest: int) -> None:
+    if longest > MAX_LABEL_LENGTH:
+        raise LimitExceeded(
+            f'The target "{name}" has a label of {longest:,} characters, and the limit is '
+            f"{MAX_LABEL_LENGTH:,}",
+            "A model chooses among labels, and does not write text.",
+        )
+
+
+def _as_seconds(name: str, array: pa.Array, options: FitOptions) -> tuple[pa.Array, FitOptions]:
+    """An interval is always a quantity, since its spelling depends on the session."""
+    if options.task not in (None, "regression"):
+        message = f'The task "{options.task}" does not suit "{name}", which holds intervals'
+        raise InvalidArgument(message, "Cast it to text to predict it as a label.")
+    seconds = pa.array(read_column(array, Column(name, "number")))
+    return seconds, replace(options, task="regression")
+
+
+def _is_date(array: pa.Array) -> bool:
+    return bool(types.is_date(array.type) or types.is_timestamp(array.type))
 
 
 def _kind(array: pa.Array) -> ValueKind:
@@ -171,21 +208,15 @@ def _kind(array: pa.Array) -> ValueKind:
     return "float" if types.is_floating(array.type) or types.is_decimal(array.type) else "text"
 
 
-def _is_filled(array: pa.Array) -> NDArray[np.bool_]:
-    """A label such as 'NA' or 'None' may be a class, but an empty one is missing."""
-    filled = pc.not_equal(pc.utf8_trim_whitespace(as_text(array)), "").fill_null(False)
-    return np.asarray(filled, dtype=np.bool_)
-
-
 def _as_numbers(name: str, array: pa.Array, options: FitOptions) -> Floats | None:
     """The target as numbers, where it holds them or the options say that it does."""
     if _kind(array) != "text":
         return np.asarray(read_column(array, Column(name, "number")))
-    wants_numbers = options.task == "regression" or (
-        options.metric is not None and find_metric(options.metric).tasks == ("regression",)
-    )
-    if not wants_numbers:
+    if not asks_for_numbers(options):
         return None
+    if _is_date(array):
+        message = f'Regression needs numbers, and the target "{name}" holds dates'
+        raise DataError(message, _DATE_HINT)
     column = judge(RawColumn(name, array, len(array)), "number").column
     return np.asarray(read_column(array, column or Column(name, "number")))
 
@@ -201,7 +232,9 @@ def _read_weights(request: FitRequest) -> Floats:
 
 
 def _choose_task(name: str, array: pa.Array, numbers: Floats | None, options: FitOptions) -> Task:
-    distinct = len(pc.unique(as_text(array)) if numbers is None else np.unique(numbers))
+    # As doubles, neighbouring integers past 2**53 would be one value.
+    is_exact = numbers is None or types.is_integer(array.type) or types.is_decimal(array.type)
+    distinct = len(pc.unique(array) if is_exact else np.unique(numbers))
     if distinct == 1:
         raise DataError(
             f"The target \"{name}\" has only one value, '{as_text(array[:1])[0]}'",
@@ -211,9 +244,9 @@ def _choose_task(name: str, array: pa.Array, numbers: Floats | None, options: Fi
     if task == "binary" and distinct > 2:
         raise DataError(f'A binary target has two values, and "{name}" has {distinct:,}')
     if task == "multiclass" and options.task is None and numbers is None:
-        _refuse_numbers_as_classes(name, as_text(array), distinct)
+        _refuse_quantities_as_classes(name, array, distinct)
     if task == "multiclass" and distinct > MAX_CLASSES:
-        raise DataError(
+        raise LimitExceeded(
             f'The target "{name}" has {distinct:,} classes, and the limit is {MAX_CLASSES:,}',
             'Merge the rare ones, or pass {"task": "regression"} if it is a quantity.',
         )
@@ -221,24 +254,25 @@ def _choose_task(name: str, array: pa.Array, numbers: Floats | None, options: Fi
 
 
 def _guess_task(distinct: int, numbers: Floats | None, options: FitOptions) -> Task:
-    suits = find_metric(options.metric).tasks if options.metric else None
-    if suits == ("regression",):
+    if asks_for_numbers(options):
         return "regression"
     if distinct == 2:
         return "binary"
-    if numbers is None or suits:
+    if numbers is None or options.metric:
         return "multiclass"
     values, counts = np.unique(numbers, return_counts=True)
-    few_integers = distinct <= _MOST_INTEGER_CLASSES and (values == np.round(values)).all()
+    few_integers = distinct <= MOST_INTEGER_CLASSES and (values == np.round(values)).all()
     # One stray row does not make a quantity of labels, but a count's thin tail does.
     repeated = (counts == 1).sum() <= 1 and np.median(counts) >= 3
     return "multiclass" if few_integers and repeated else "regression"
 
 
-def _refuse_numbers_as_classes(name: str, text: pa.Array, distinct: int) -> None:
-    """Text that is nearly all different numbers was surely not meant as that many classes."""
-    if distinct > max(50, len(text) // 2):
-        words = pc.unique(text)
+def _refuse_quantities_as_classes(name: str, array: pa.Array, distinct: int) -> None:
+    """Many dates, or text of many numbers, were surely not meant as that many classes."""
+    if _is_date(array) and distinct > MOST_INTEGER_CLASSES:
+        raise DataError(f'The target "{name}" holds {distinct:,} different dates', _DATE_HINT)
+    if distinct > min(max(50, len(array) // 2), MAX_CLASSES):
+        words = pc.unique(as_text(array))
         if np.isfinite(parse_numbers(words, False))[~is_blank(words)].all():
             raise DataError(
                 f'The target "{name}" is text that holds {distinct:,} different numbers',
