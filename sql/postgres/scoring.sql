@@ -27,6 +27,20 @@ CREATE OR REPLACE FUNCTION automl.load(ticket text) RETURNS boolean
         ) IS TRUE) FROM pieces
     );
 
+-- A revoke renews a model's tickets, so each statement confirms one before it scores with it.
+CREATE OR REPLACE FUNCTION automl.confirm(ticket text) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SECURITY DEFINER
+    SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM automl.stored_versions v WHERE v.ticket = confirm.ticket;
+    IF NOT FOUND THEN
+        RETURN false;
+    ELSIF automl.admit(ticket) THEN
+        RETURN true;
+    END IF;
+    RETURN automl.load(ticket);
+END $$;
+
 CREATE OR REPLACE FUNCTION automl.name_exists(name text) RETURNS boolean
     STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN EXISTS (SELECT FROM automl.stored_names n WHERE n.name = name_exists.name);
@@ -50,7 +64,7 @@ CREATE OR REPLACE FUNCTION automl.loaded(ticket text) RETURNS text
 BEGIN
     IF automl.is_cached(ticket) THEN
         RETURN ticket;
-    ELSIF automl.load(ticket) THEN
+    ELSIF automl.confirm(ticket) THEN
         RETURN ticket;
     END IF;
     RETURN automl.raise_error(NULL::text);

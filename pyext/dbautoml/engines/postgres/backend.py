@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from dbautoml.declare import DECLARED, SqlFunction
-from dbautoml.engines.postgres import caller, freshness, headroom, spi
+from dbautoml.engines.postgres import admission, caller, freshness, headroom, spi
 from dbautoml.engines.postgres.arrays import array_text
 from dbautoml.errors import AutoMLError, InvalidArgument, UnknownModel
 from dbautoml.references import Reference, explain_absence
@@ -56,7 +56,13 @@ def _serving() -> Any:
 
 
 def is_cached(ticket: str) -> bool:
-    return ticket in _serving().CACHE
+    return ticket in _serving().CACHE and admission.is_admitted(ticket)
+
+
+def admit(ticket: str) -> bool:
+    """Hears that the catalog has this ticket, and says whether its model is here already."""
+    admission.admit(ticket)
+    return is_cached(ticket)
 
 
 @_reporting
@@ -94,7 +100,7 @@ def call_on_row(module: str, name: str, arguments: Sequence[Any]) -> object:
         return None
     function, serving = _function(module, name), _serving()
     scorer = serving.CACHE.find(ticket)
-    if scorer is None:
+    if scorer is None or not admission.is_admitted(ticket):
         raise UnknownModel("No model has this ticket")
     served = serving.Served(ticket, scorer, lambda file: _read_file(ticket, file), spi.poll)
     if row_json is None:  # The missing side of an outer join.
@@ -140,13 +146,14 @@ def _call_in_session(module: str, name: str, arguments: Sequence[Any]) -> object
     started = time.monotonic()  # The budget covers a new backend's imports too.
     freshness.require_same_code()
     headroom.require()
+    from dbautoml.catalog.scripts import require_current_on_postgres
     from dbautoml.engines.postgres.backend_session import BackendSession
 
     session = BackendSession(started)
     function = _function(module, name)
     # All that the call did is undone with its error, whoever catches that.
     with caller.through(spi), session.atomic():
-        freshness.require_current_catalog()
+        require_current_on_postgres(session)
         result = function.implementation(session, *function.arguments(arguments))
     return function.tuples(result) if function.columns else result
 
