@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from dbautoml.errors import SetupError
 from dbautoml.quoting import literal
-from dbautoml.session import Dialect
+from dbautoml.session import Catalog, Dialect
 
 _SQL = files("dbautoml") / "sql"
 _ROLE_TYPES = {"duckdb": "text", "postgres": "regrole"}
@@ -40,6 +40,11 @@ def require_current(stored_format: int, how_to_upgrade: str) -> None:
     if stored_format < (known := current_format()):
         message = f"The catalog needs an upgrade from format {stored_format} to {known}"
         raise SetupError(message, how_to_upgrade)
+
+
+def require_current_on_postgres(catalog: Catalog) -> None:
+    ((stored_format,),) = catalog.catalog("SELECT max(number) FROM automl.migrations")
+    require_current(stored_format, "Have the administrator run dbautoml install.")
 
 
 def upgrade_script(dialect: Dialect, applied: int = 0) -> str:

@@ -12,6 +12,7 @@ _SAFE = "STABLE PARALLEL SAFE"
 # Each is the function of the same name in backend.py.
 _BACKEND_FUNCTIONS = {
     "is_cached(ticket text)": f"boolean {_SAFE}",
+    "admit(ticket text)": f"boolean {_SAFE}",
     "cache_blob(ticket text, piece bytea, place integer, pieces bigint, cache_size text)": (
         f"boolean {_SAFE}"
     ),

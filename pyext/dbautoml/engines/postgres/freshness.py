@@ -21,11 +21,3 @@ def require_same_code() -> None:
     """Modules load as they are needed, so old ones could otherwise call new ones."""
     if _identity() != _LOADED:
         raise SetupError("dbautoml was upgraded after this connection loaded it", "Connect again.")
-
-
-def require_current_catalog() -> None:
-    from dbautoml.catalog import scripts
-    from dbautoml.engines.postgres import spi
-
-    ((stored_format,),) = spi.privileged("SELECT max(number) FROM automl.migrations")
-    scripts.require_current(stored_format, "Have a superuser run dbautoml install.")
