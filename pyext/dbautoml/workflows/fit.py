@@ -23,6 +23,8 @@ from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.reading import TrainingRows, read_for_training
 from dbautoml.workflows.resuming import rejoin
 
+_SECONDS_TO_SPARE_A_CORE = 10
+
 
 @dataclass(frozen=True)
 class FitCall:
@@ -123,6 +125,11 @@ def train(
     if session.job:
         rows, journal = rejoin(session, session.job, rows)
         session.job.on_cancel(trainer.stop)
+    # Installing on Postgres has compiled the scorer already.
+    if session.dialect == "duckdb" and call.seconds >= _SECONDS_TO_SPARE_A_CORE:
+        from dbautoml.scoring.native import compile_in_background
+
+        compile_in_background()
     evidence = gather(session, call.source, rows)
     result = trainer.fit(rows.request, session.report, session.poll, journal)
     result = replace(result, findings=rows.findings + result.findings)
