@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dbautoml.records import Setting
 from dbautoml.scoring.cost import estimate_us
 from dbautoml.scoring.model import Body, Floats, Member, Trees
 from dbautoml.training.calibration import Calibration
@@ -31,6 +32,11 @@ class Config:
     params: Params
     effort: float = 1.0
     rows: int | None = None  # a sample of each fold's training rows
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """As the catalog shows them."""
+        return {**self.params, **({} if self.effort == 1 else {"effort": self.effort})}
 
     def changed(self, **params: object) -> "Config":
         return replace(self, params={**self.params, **params})

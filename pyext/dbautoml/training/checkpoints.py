@@ -1,7 +1,8 @@
 """What a fit saves as it goes, so that a later attempt on the same rows repeats no trial."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbautoml import __version__
-from dbautoml.training.candidates import Config
+from dbautoml.training.candidates import Candidate, Config
 from dbautoml.training.data.readers import FittedReader
 from dbautoml.training.data.reading import Reading
 from dbautoml.training.interactions import Interaction
@@ -21,6 +22,10 @@ from dbautoml.training.trials import Outcome, Trial
 # The clock sizes a trial, so no two attempts ask for quite the same one. Growing a configuration
 # on purpose makes it larger than this.
 _ABOUT_AS_LARGE = 1.7
+# Each algorithm's best so many are saved with their models; the rest only with their losses.
+_SAVED_MODELS = 3
+# Its trials read members that a later attempt may not choose.
+_UNSAVED_STAGE = "stack"
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Checkpoints:
         self._journal = journal
         self._stamp = _stamp(reading) if journal and reading else b""
         self._saved = list(self._read(journal)) if journal else []
-        self.is_kept = journal is not None
+        self._offered: list[Finished] = []
         # There were checkpoints, but of other rows or from another release.
         self.are_stale = bool(journal and journal.saved) and not self._saved
 
@@ -77,6 +82,27 @@ class Checkpoints:
     def save(self, entry: Layout | FittedReader | Constructed | Finished) -> None:
         if self._journal:
             self._journal.save(self._stamp + pack(entry))
+
+    def save_trial(self, done: Finished, rivals: Sequence[Candidate]) -> None:
+        if done.stage == _UNSAVED_STAGE:
+            return
+        if new := done.outcome.candidate:
+            kin = (each for each in rivals if each.config.algorithm == new.config.algorithm)
+            if sum(each.loss < new.loss for each in kin) >= _SAVED_MODELS:
+                done = replace(done, outcome=replace(done.outcome, candidate=None), score=new.score)
+        self.save(done)
+
+    def offer(self, done: Finished) -> None:
+        self._offered.append(done)
+
+    def take(self, stage: str, trial: Trial, all_rows: int) -> Future[Outcome] | None:
+        """An offered outcome. Each is given once, so a stage that asks again gets a real trial."""
+        for at, done in enumerate(self._offered):
+            if stage != _UNSAVED_STAGE and done.covers(trial, all_rows):
+                future: Future[Outcome] = Future()
+                future.set_result(self._offered.pop(at).outcome)
+                return future
+        return None
 
     def with_saved_folds(self, reading: Reading) -> Reading:
         splits = reading.splits

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from dbautoml.records import Finding, Progress, Setting, StageRecord, TrialRecord
+from dbautoml.records import Finding, Progress, StageRecord, TrialRecord
 from dbautoml.training.candidates import Candidate, Config, Subset, baseline
 from dbautoml.training.checkpoints import Checkpoints, Constructed, Finished
 from dbautoml.training.clock import Clock
@@ -37,8 +36,6 @@ _STOP_AFTER = 1.4
 _KILL_AFTER = 2.5
 _FAR_BEHIND = 0.1
 _FAR_BEHIND_OF_BASELINE = 0.025
-# Each algorithm's best so many are saved with their models; the rest only with their losses.
-_SAVED_MODELS = 3
 
 
 @dataclass
@@ -71,7 +68,6 @@ class Lab:
         self._link = link
         self._stage = "read"
         self.checkpoints = checkpoints
-        self._done_before: list[Finished] = []
 
     def resume(self) -> None:
         """Takes up what earlier attempts finished."""
@@ -79,7 +75,7 @@ class Lab:
             self._adopt(constructed.interactions)
         for done in self.checkpoints.saved(Finished):
             self.launched.append(done.trial.config)
-            self._done_before.append(replace(done, outcome=self._learn_from(self.dataset, done)))
+            self.checkpoints.offer(replace(done, outcome=self._learn_from(self.dataset, done)))
 
     def add_interactions(self, interactions: Sequence[Interaction]) -> None:
         self._adopt(interactions)
@@ -187,9 +183,9 @@ class Lab:
         self, trial: Trial, when_over: Callable[[Run[Outcome]], None] | None = None
     ) -> Run[Outcome]:
         """`trial.seconds` is its allowance. A trial of the shared folds adds a candidate."""
-        if earlier := self._earlier_outcome(trial):
-            return self.pool.watch(earlier, 0.0, when_over)
         dataset, stage = self.dataset, self._stage
+        if earlier := self.checkpoints.take(stage, trial, dataset.splits.train_size):
+            return self.pool.watch(earlier, 0.0, when_over)
         self.launched.append(trial.config)
         for fold in trial.folds:
             if fold.repeat == 0:  # made here once, rather than in every trial's process
@@ -205,7 +201,9 @@ class Lab:
             else:
                 done = Finished(stage, trial, run.result, *self._span(run))
                 run.result = self._learn_from(dataset, done)
-                self._save(done)
+                self.checkpoints.save_trial(
+                    done, self.candidates if trial.folds == self.folds else []
+                )
             if when_over:
                 when_over(run)
 
@@ -219,25 +217,6 @@ class Lab:
         started, outcome = self.clock.elapsed(), run_trial(self.dataset, trial)
         seconds = self.clock.elapsed() - started
         self._learn_from(self.dataset, Finished(self._stage, trial, outcome, started, seconds))
-
-    def _earlier_outcome(self, trial: Trial) -> Future[Outcome] | None:
-        """Each is given once, so that a stage which asks again gets a real trial."""
-        for at, done in enumerate(self._done_before):
-            if self._stage != "stack" and done.covers(trial, self.dataset.splits.train_size):
-                future: Future[Outcome] = Future()
-                future.set_result(self._done_before.pop(at).outcome)
-                return future
-        return None
-
-    def _save(self, done: Finished) -> None:
-        # A stack reads members that a later attempt may not choose.
-        if not self.checkpoints.is_kept or done.stage == "stack":
-            return
-        if (new := done.outcome.candidate) and done.trial.folds == self.folds:
-            rivals = [e for e in self.candidates if e.config.algorithm == new.config.algorithm]
-            if sum(rival.loss < new.loss for rival in rivals) >= _SAVED_MODELS:
-                done = replace(done, outcome=replace(done.outcome, candidate=None), score=new.score)
-        self.checkpoints.save(done)
 
     def _learn_from_failure(
         self, dataset: Dataset, stage: str, trial: Trial, run: Run[Outcome]
@@ -280,7 +259,7 @@ class Lab:
         features = max(1, round(config.params.get("keep", 1.0) * len(self.dataset.columns)))
         self.trials.append(
             TrialRecord(
-                len(self.trials) + 1, stage, config.algorithm, settings(config), rows, features,
+                len(self.trials) + 1, stage, config.algorithm, config.settings, rows, features,
                 folds, state, score, *span, error,
             )
         )  # fmt: skip
@@ -292,7 +271,3 @@ class Lab:
         """A stage's own clock: a function that gives the seconds it has left."""
         end = time.monotonic() + seconds
         return lambda: min(end - time.monotonic(), self.left())
-
-
-def settings(config: Config) -> dict[str, Setting]:
-    return {**config.params, **({} if config.effort == 1 else {"effort": config.effort})}

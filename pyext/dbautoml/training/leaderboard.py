@@ -10,7 +10,7 @@ from dbautoml.scoring.structure import read_features
 from dbautoml.training.blending import Blend, choose_blend
 from dbautoml.training.candidates import Candidate
 from dbautoml.training.decisions import quick_score
-from dbautoml.training.lab import Lab, settings
+from dbautoml.training.lab import Lab
 
 
 def candidate_entries(lab: Lab) -> list[LeaderboardEntry]:
@@ -50,7 +50,7 @@ def _latency(lab: Lab, members: Sequence[Candidate]) -> float:
 
 
 def _single(lab: Lab, candidate: Candidate) -> LeaderboardEntry:
-    params = settings(candidate.config) | {"models": candidate.bag.count}
+    params = candidate.config.settings | {"models": candidate.bag.count}
     if candidate.bases:
         params["stacked_on"] = ", ".join(base.name for base in candidate.bases)
     return LeaderboardEntry(
