@@ -1,5 +1,8 @@
 """The `dbautoml` command. Each module holds some commands, and imports its work when it runs."""
 
+import gc
+import sys
+
 import typer
 
 from dbautoml import __version__
@@ -10,6 +13,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Drawing the help with rich would double its time.
 )
 for command in (
     demo.demo,
@@ -42,4 +46,8 @@ def _options(
 
 
 def main() -> None:
+    # No command needs pandas, and pyarrow would spend half a second on importing it.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    # Loading the libraries makes many objects and no garbage.
+    gc.set_threshold(50_000)
     app()

@@ -27,16 +27,13 @@ class DateOrder(StrEnum):
     MONTH_FIRST = "month-first"
 
 
-_FILES = "For a CSV or TSV file"
 Source = Annotated[str, typer.Argument(help="A table or view, or a CSV, TSV or Parquet file.")]
-Encoding = Annotated[str, typer.Option(help="utf-8, utf-16 or latin-1.", rich_help_panel=_FILES)]
+Encoding = Annotated[str, typer.Option(help="A CSV file's: utf-8, utf-16 or latin-1.")]
 Decimal = Annotated[
-    DecimalMark | None,
-    typer.Option(help="The decimal mark, where 1.234 leaves it open.", rich_help_panel=_FILES),
+    DecimalMark | None, typer.Option(help="A CSV file's decimal mark, where 1.234 leaves it open.")
 ]
 Dates = Annotated[
-    DateOrder | None,
-    typer.Option(help="The order, where 01/02/2024 leaves it open.", rich_help_panel=_FILES),
+    DateOrder | None, typer.Option(help="A CSV file's order, where 01/02/2024 leaves it open.")
 ]
 
 

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,7 @@ from dbautoml.engines.failures import describe
 from dbautoml.errors import InvalidArgument
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress as Bar
 
     from dbautoml.engines.duckdb.client import DuckDBConnection
@@ -39,10 +41,13 @@ class Terminal:
     """A listener. It draws a live bar on a terminal, and writes plain lines anywhere else."""
 
     def __init__(self) -> None:
+        self._bar: Bar | None = None
+
+    @cached_property
+    def _console(self) -> Console:
         from rich.console import Console
 
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self._bar: Bar | None = None
+        return Console(stderr=True, markup=False, highlight=False, emoji=False)
 
     def __call__(self, message: Message) -> None:
         from dbautoml.messages import Notice, as_line

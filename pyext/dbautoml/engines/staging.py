@@ -1,21 +1,25 @@
 """Takes a file on this machine to either engine as a source, and scored rows back."""
 
+from __future__ import annotations
+
 import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from dbautoml.engines.duckdb import files, types
 from dbautoml.engines.duckdb.client import DuckDBConnection
 from dbautoml.engines.duckdb.files import Hints
-from dbautoml.engines.postgres.client import PostgresConnection
 from dbautoml.errors import DataError, InvalidArgument, UnknownTable
 from dbautoml.messages import Listener
 from dbautoml.quoting import identifier
 from dbautoml.session import Family, SourceColumn
+
+if TYPE_CHECKING:
+    from dbautoml.engines.postgres.client import PostgresConnection
 
 _POSTGRES_NAME_BYTES = 63
 _POSTGRES_TYPES: dict[Family, str] = {
@@ -47,7 +51,7 @@ def stage(
     if hints != Hints() and not is_text:
         raise InvalidArgument("--encoding, --decimal and --dates are for CSV and TSV files")
     name = files.table_name(source)
-    if isinstance(connection, PostgresConnection) and (is_text or is_parquet):
+    if not isinstance(connection, DuckDBConnection) and (is_text or is_parquet):
         with _opened(source, hints, report) as relation:
             _copy(relation, connection, f"pg_temp.{name}")
         return f"pg_temp.{name}"

@@ -1,11 +1,15 @@
 """Keeps the scorers in use, within a limit on their memory."""
 
+from __future__ import annotations
+
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
-from dbautoml.scoring.scorer import Scorer
+if TYPE_CHECKING:
+    from dbautoml.scoring.scorer import Scorer
 
 DEFAULT_BYTES = 256 * 2**20
 # Text encoders have an allowance of their own, or two in one query would evict each other.
@@ -51,6 +55,8 @@ class ScorerCache:
             return self.find(key) or self.put(key, load_blob())
 
     def put(self, key: Hashable, blob: bytes) -> Scorer:
+        from dbautoml.scoring.scorer import Scorer  # A connection may never score.
+
         started = time.thread_time()  # A busy machine makes no model dearer to load.
         scorer = Scorer(blob)
         now, cost = time.monotonic(), time.thread_time() - started

@@ -1,7 +1,10 @@
 """A loaded model as the row functions see it, and this process's cache of them.
 
-A Postgres backend imports this for its first prediction, so it stays clear of Arrow.
+Every connection imports this, and a Postgres backend scores with it, so it loads neither the
+scorer nor Arrow.
 """
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Callable
@@ -13,12 +16,13 @@ import numpy as np
 from dbautoml.declare import Coded
 from dbautoml.errors import InvalidArgument, nearest
 from dbautoml.scoring.cache import ScorerCache
-from dbautoml.scoring.model import Floats
-from dbautoml.scoring.predictions import Predictions
-from dbautoml.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from dbautoml.scoring.model import Floats
+    from dbautoml.scoring.predictions import Predictions
+    from dbautoml.scoring.scorer import Scorer
 
 # A struct array of many rows, or one row as parsed from JSON.
 Rows: TypeAlias = "pa.StructArray | dict[str, Any]"

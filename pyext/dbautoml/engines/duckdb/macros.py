@@ -29,7 +29,7 @@ _SCAN = """(
     }}
     FROM (
         SELECT automl_source_row, row_number() OVER () AS automl_number
-        FROM query_table(coalesce(trim({source}, ' '''), 'information_schema.character_sets'))
+        FROM query_table(coalesce(trim(source, ' '''), 'information_schema.character_sets'))
             AS automl_source_row
     )
 )"""
@@ -41,11 +41,16 @@ def udf_name(function: SqlFunction, suffix: str = "") -> str:
 
 def definitions(link: int) -> str:
     """A script that defines every macro for one connection."""
-    # DuckDB binds a macro's body when it is created, and then has no model to ask the type of.
+    # DuckDB binds a macro's body when it is created, and again at each use. At first these three
+    # are stand-ins: there is no model to ask the type of, and the others are slow to bind.
     return ";\n".join(
         [
             _macro("automl_type", "model", """'"VARCHAR"'"""),
+            _macro("automl_caller", "", "NULL"),
+            _macro("automl_scan", "source", "NULL"),
             *(_definition(function, link) for function in functions().values()),
+            _macro("automl_caller", "", _CALLER.format(link=link)),
+            _macro("automl_scan", "source", _SCAN.format(link=link)),
             _macro("automl_type", "model", f"automl_udf_type({link}, model)"),
             _macro(
                 "automl_version", "model", f"automl_udf_version({link}, current_query_id(), model)"
@@ -60,7 +65,7 @@ def _macro(name: str, parameters: str, body: str) -> str:
 
 def _definition(function: SqlFunction, link: int) -> str:
     parameters = [*["model", '"row"'] * function.takes_row, *map(_parameter, function.parameters)]
-    body = _row_body(function, link) if function.takes_row else _session_body(function, link)
+    body = _row_body(function, link) if function.takes_row else _session_body(function)
     return _macro(function.name, ", ".join(parameters), body)
 
 
@@ -91,12 +96,12 @@ def _row_body(function: SqlFunction, link: int) -> str:
         ELSE cast_to_type({udf_name(function)}({arguments}), {example}) END"""
 
 
-def _session_body(function: SqlFunction, link: int) -> str:
+def _session_body(function: SqlFunction) -> str:
     scans = ", ".join(
-        _SCAN.format(link=link, source=identifier(parameter.name))
+        f"automl_scan({identifier(parameter.name)})"
         for parameter in function.parameters
         if parameter.type is SourceName
     )
-    arguments = [_CALLER.format(link=link), f"CAST([{scans}] AS {SCANS_TYPE})", *_casts(function)]
+    arguments = ["automl_caller()", f"CAST([{scans}] AS {SCANS_TYPE})", *_casts(function)]
     call = f"{udf_name(function)}({', '.join(arguments)})"
     return f"TABLE {tables.rows_sql(function, call)}" if function.columns else call
