@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from dbautoml.declare import Coded, SqlFunction
 from dbautoml.engines.duckdb.link import Link
 from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.errors import InvalidArgument, UnknownModel
+from dbautoml.messages import Notice
 from dbautoml.references import Reference
 from dbautoml.workflows.serving import CACHE, Served
 
@@ -35,15 +37,15 @@ def pinned(link: Link, query: int, model: str) -> Version:
             link.pinned = (query, {})
             link.spools.keep_only(query)
         if model not in link.pinned[1]:
-            link.pinned[1][model] = look_up(link, model)
+            link.pinned[1][model] = (link.bound or {}).get(model) or look_up(link, model)
         return link.pinned[1][model]
 
 
 def prediction_type(link: Link, model: str) -> str:
-    known = {} if link.types is None else link.types
-    if model not in known:
-        known[model] = look_up(link, model).prediction_type
-    return known[model]
+    bound = {} if link.bound is None else link.bound
+    if model not in bound:
+        bound[model] = look_up(link, model)
+    return bound[model].prediction_type
 
 
 def _read_file(link: Link, version: Version, file: str) -> bytes | None:
@@ -55,6 +57,10 @@ def _read_file(link: Link, version: Version, file: str) -> bytes | None:
 
 def _serve(link: Link, version: Version) -> Served:
     def blob() -> bytes:
+        from dbautoml.scoring.native import is_compiled
+
+        if not is_compiled():
+            link.listener(Notice("Compiling the scorer for this processor, once: about 7 s."))
         if content := _read_file(link, version, details.MODEL_FILE):
             return content
         raise UnknownModel(f'The model "{version.reference}" has just been dropped')
@@ -86,8 +92,8 @@ def run_on_batch(
         if isinstance(column, Coded):
             # The macro makes a list of a set's JSON.
             spelled = [json.dumps(v) if isinstance(v, tuple) else v for v in column.values]
-            return _to_arrow(spelled, pa.string()).take(column.codes).cast(result)
-        return _to_arrow(column, result)
+            return _to_arrow(spelled).take(_to_arrow(column.codes)).cast(result)
+        return _to_arrow(column).cast(result)
 
     if all(argument[1:].equals(argument[:-1]) for argument in arguments):
         return run(rows, *(argument[0].as_py() for argument in arguments))
@@ -98,6 +104,12 @@ def run_on_batch(
     return pa.concat_arrays(parts).take(np.argsort(np.concatenate(list(groups.values()))))
 
 
-def _to_arrow(values: object, kind: pa.DataType) -> pa.Array:
-    array = pa.array(values)
-    return array if array.type == kind else array.cast(kind)
+def _to_arrow(values: Any) -> pa.Array:
+    """Numbers or texts, none of them NULL. `pa.array` would first spend 0.5 s importing pandas."""
+    if isinstance(values, np.ndarray):
+        kind, buffers = pa.from_numpy_dtype(values.dtype), [np.ascontiguousarray(values).data]
+    else:
+        texts = [text.encode() for text in values]
+        ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+        kind, buffers = pa.large_string(), [ends.data, memoryview(b"".join(texts))]
+    return pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, buffers)])

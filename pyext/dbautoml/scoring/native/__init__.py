@@ -5,6 +5,6 @@ after another in a single call that holds no lock. numba compiles the kernels on
 process, to an object file. Scoring only loads that file, and so never pays for importing numba.
 """
 
-from dbautoml.scoring.native.library import warm_up
+from dbautoml.scoring.native.library import compile_in_background, is_compiled, warm_up
 
-__all__ = ["warm_up"]
+__all__ = ["compile_in_background", "is_compiled", "warm_up"]

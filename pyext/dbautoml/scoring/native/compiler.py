@@ -1,4 +1,4 @@
-"""Compiles the kernels with numba, and writes their sources' digest and object file to stdout."""
+"""Compiles the kernels with numba, caches them, and writes them to stdout after their digest."""
 
 import inspect
 import sys
@@ -90,4 +90,5 @@ def _require_self_contained(module: Any) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(library.SOURCE_DIGEST + compile_kernels())
+    library.store(code := compile_kernels())
+    sys.stdout.buffer.write(library.SOURCE_DIGEST + code)

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import stat
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,7 +27,7 @@ TILED = ("start", "rows")
 _HERE = Path(__file__).parent
 _COMPILE_SECONDS = 600
 _CHECKSUM_BYTES = 32
-_loading = threading.Lock()
+_loading, _compiling = threading.Lock(), threading.Lock()
 
 
 def _digest_sources() -> bytes:
@@ -44,7 +45,22 @@ def warm_up() -> Path | None:
     """Compiles the kernels unless they are cached, and loads them. Returns the cached file."""
     with _loading:
         _engine()
-    return next((path for path in _cache_files() if _read(path)), None)
+    return next(filter(_read, _cache_files()), None)
+
+
+def is_compiled() -> bool:
+    return bool(_code.cache_info().currsize) or any(map(_read, _cache_files()))
+
+
+def compile_in_background() -> None:
+    """Spares a machine's first prediction the wait. That prediction reports any failure."""
+
+    def compile_quietly() -> None:
+        with _compiling, suppress(Exception):
+            _code()
+
+    if not is_compiled():
+        threading.Thread(target=compile_quietly, daemon=True).start()
 
 
 @cache
@@ -80,21 +96,43 @@ def _processor() -> tuple[str, str]:
 
 @cache
 def _engine() -> Any:
-    code = next(filter(None, map(_read, _cache_files())), None) or _build()
+    with _compiling:
+        code = _code()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
 
 
+@cache
+def _code() -> bytes:
+    return next(filter(None, map(_read, _cache_files())), None) or _build()
+
+
 def _cache_files() -> Iterator[Path]:
-    """Beside the package, or else in the user's cache; never where others may write."""
+    """In order of preference, and never where others may write."""
     digest = hashlib.sha256(SOURCE_DIGEST + repr((_processor(), llvmlite.__version__)).encode())
     name = f"kernels-{digest.hexdigest()[:24]}.bin"
     yield _HERE / "__pycache__" / name
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     if home.is_absolute():
         yield home / "dbautoml" / name
+    if folder := _private_temporary_folder():
+        yield folder / name
+
+
+def _private_temporary_folder() -> Path | None:
+    """For a container whose files are read-only. Another user may have taken the name."""
+    import tempfile
+
+    try:
+        folder = Path(tempfile.gettempdir(), f"dbautoml-kernels-{os.geteuid()}")
+        folder.mkdir(0o700, exist_ok=True)
+        found = folder.lstat()
+    except OSError:
+        return None
+    is_private = found.st_uid == os.geteuid() and found.st_mode == stat.S_IFDIR | 0o700
+    return folder if is_private else None
 
 
 def _read(path: Path) -> bytes | None:
@@ -117,12 +155,15 @@ def _build() -> bytes:
         raise AutoMLError(f"The scorer could not be compiled: {last_words(child)}")
     if not child.stdout.startswith(SOURCE_DIGEST):
         raise AutoMLError("dbautoml was upgraded after this process loaded it", "Connect again.")
-    code = child.stdout.removeprefix(SOURCE_DIGEST)
+    return child.stdout.removeprefix(SOURCE_DIGEST)
+
+
+def store(code: bytes) -> None:
+    """The compiler does this itself, so its work is kept even if its parent has ended."""
     for path in _cache_files():
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{os.getpid()}")
             partial.write_bytes(hashlib.sha256(code).digest() + code)
             partial.replace(path)
-            break
-    return code
+            return
