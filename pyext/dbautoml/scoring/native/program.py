@@ -153,5 +153,24 @@ def call(kernel: library.Kernel, *arguments: Any) -> None:
     library.Entry(library.address(kernel))(0, 0, _address(words))
 
 
+def bind(kernel: library.Kernel, **fixed: Any) -> Callable[..., None]:
+    """For a kernel that is called for single rows. Each call gives the other arguments.
+
+    Those are integers, and contiguous arrays of the kernel's own types.
+    """
+    kinds, program = library.parameters(kernel), Program()
+    program.add(kernel, *(fixed.get(name, 0) for name in kinds))
+    places = [at for at, name in enumerate(kinds) if name not in fixed]
+    entry, packed = library.Entry(library.address(kernel)), struct.Struct(f"{len(kinds)}q")
+
+    def run(*arguments: int | NDArray[Any]) -> None:
+        words = program.words[tiles.ARGUMENTS :]
+        for at, argument in zip(places, arguments, strict=True):
+            words[at] = argument if isinstance(argument, int) else _address(argument)
+        entry(0, 0, packed.pack(*words))
+
+    return run
+
+
 def _address(array: NDArray[Any]) -> int:
     return int(array.ctypes.data)

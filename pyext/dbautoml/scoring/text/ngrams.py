@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dbautoml.scoring.model import Floats, Indices, Ngrams
 from dbautoml.scoring.native.kernels import terms as kernels
-from dbautoml.scoring.native.program import call, hash_slots
+from dbautoml.scoring.native.program import bind, call, hash_slots
 from dbautoml.scoring.text.terms import ALONE, BETWEEN, LONGEST_PIECE, SHORTEST_PIECE, START, folded
 
 # A character starts a piece of each size, and may be a token and end a pair.
@@ -23,13 +23,21 @@ class NgramReader:
     def __init__(self, reader: Ngrams) -> None:
         terms, scores = len(reader.terms), len(reader.bias)
         table = np.zeros(hash_slots(terms) * kernels.TERM_WORDS, np.int64)
-        index = (table, hash_slots(terms) - 1)
-        call(kernels.index_terms, terms, *_code_points(reader.terms), *index)
+        mask = hash_slots(terms) - 1
+        call(kernels.index_terms, terms, *_code_points(reader.terms), table, mask)
         flag_outputs = np.zeros(terms, np.int16)
         flag_outputs[reader.flags] = scores + np.arange(len(reader.flags))
-        self._index = (_kinds(), *index)
-        self._weights = (reader.mass, reader.weights, reader.bias, scores, flag_outputs)
         self._terms, self._outputs = terms, scores + len(reader.flags)
+        self._find = bind(kernels.find_terms, kinds=_kinds(), table=table, mask=mask)
+        self._weigh = bind(
+            kernels.weigh_terms,
+            mass=reader.mass,
+            weights=reader.weights,
+            bias=reader.bias,
+            scores=scores,
+            flag_outputs=flag_outputs,
+            outputs=self._outputs,
+        )
         self._idle: list[NDArray[np.int8]] = []
         self.nbytes = table.nbytes + flag_outputs.nbytes
 
@@ -41,9 +49,10 @@ class NgramReader:
         out, done = np.zeros((len(texts), self._outputs)), 0
         for chunk in _chunks(texts):
             text, ends = _code_points(chunk)
-            found = np.empty(len(text) * _TERMS_PER_CHARACTER + 1, np.int32), np.zeros_like(ends)
-            call(kernels.find_terms, len(chunk), text, ends, *self._index, seen, *found)
-            call(kernels.weigh_terms, len(chunk), *found, *self._weights, out[done:], self._outputs)
+            found = np.empty(len(text) * _TERMS_PER_CHARACTER + 1, np.int32)
+            found_ends = np.zeros(len(ends), np.int64)
+            self._find(len(chunk), text, ends, seen, found, found_ends)
+            self._weigh(len(chunk), found, found_ends, out[done:])
             done += len(chunk)
         self._idle.append(seen)
         return out
