@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbautoml.manifest import Column
-from dbautoml.scoring.columns import ReadColumn, Rows, read_column
+from dbautoml.scoring.columns import ReadColumn, Rows, names_of, read_column, take_columns
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.native.kernels.inputs import SOURCE_WORDS, Format
 from dbautoml.scoring.values import match_columns, read_date, read_number
@@ -28,18 +28,13 @@ class ArrowSources:
 
     def find(self, rows: Rows) -> list[ReadColumn]:
         """The model's columns, each in a form that `describe` takes."""
-        if isinstance(rows, pa.RecordBatch | pa.Table):
-            names, arrays = rows.schema.names, rows.columns
-        else:
-            rows = rows.chunk(0) if getattr(rows, "num_chunks", 0) == 1 else rows
-            names, arrays = rows.type.names, rows.flatten()
+        names = names_of(rows)
         last_names, positions = self._last
         if names != last_names:
             positions = match_columns(self._columns, names)
             self._last = names, positions
         found = []
-        for position, column in zip(positions, self._columns, strict=True):
-            array = arrays[position]
+        for array, column in zip(take_columns(rows, positions), self._columns, strict=True):
             if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
                 array = array.chunk(0)
             is_plain = isinstance(array, pa.Array) and array.type.id in _READ_IN_PLACE[column.kind]
