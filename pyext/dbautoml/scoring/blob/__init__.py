@@ -12,7 +12,7 @@ __all__ = ["read_blob", "read_manifest", "write_blob"]
 
 def write_blob(model: Model) -> bytes:
     """The graph of the simplified model. Raises InvalidModel for one that is not sound."""
-    # Only a fit writes, and importing onnx would double a database connection's first call.
+    # Only a fit writes, and a connection's first prediction need not wait for onnx to load.
     from dbautoml.scoring.blob import writer
 
     return writer.write(model)

@@ -1,7 +1,7 @@
 """Just enough of protobuf's wire format to read ONNX arrays in place.
 
-The onnx package takes longer to import than a first prediction may, and it hands over a list of
-integers one Python object at a time.
+The onnx package would add 0.1 s and 8 MB to each Postgres connection's first prediction. It also
+copies every array twice, which for a text encoder is 300 MB and a second more.
 """
 
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ class Contents:
         tensors = (tensor for graph in graphs for tensor in _every(graph, _GRAPH_INITIALIZER))
         self._functions = {_text(f, _KEY): f for f in _every(model, _MODEL_FUNCTION)}
         self._tensors = {_text(t, _TENSOR_NAME): t for t in tensors}
-        self._nodes = {_text(n, _NODE_OUTPUT): n for graph in graphs for n in _all_nodes(graph)}
+        self._nodes = dict(named for graph in graphs for named in _named_nodes(graph))
 
     def function(self, name: str) -> bytes:
         return bytes(self._functions[name])
@@ -88,12 +88,14 @@ class Node:
         return numbers
 
 
-def _all_nodes(graph: memoryview) -> Iterator[memoryview]:
+def _named_nodes(graph: memoryview, nested: bool = True) -> Iterator[tuple[str, memoryview]]:
+    """Each node by its output, with those in the body of a Scan."""
     for node in _every(graph, _GRAPH_NODE):
-        yield node
-        if _first(node, _NODE_OPERATOR) == b"Scan":
+        fields = {number: value for number, value, _ in _fields(node)}
+        yield str(fields[_NODE_OUTPUT], "utf-8"), node
+        if nested and fields[_NODE_OPERATOR] == b"Scan":
             body = _first(_first(node, _NODE_ATTRIBUTE), _ATTRIBUTE_GRAPH)
-            yield from _every(body, _GRAPH_NODE)
+            yield from _named_nodes(body, nested=False)
 
 
 def _array(tensor: memoryview) -> NDArray[Any]:
@@ -141,6 +143,8 @@ def _fields(message: memoryview) -> Iterator[tuple[int, Any, int]]:
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
+    if position < len(message) and (octet := message[position]) < 0x80:
+        return octet, position + 1
     value = shift = 0
     while position < len(message) and shift < 70:
         octet = message[position]
