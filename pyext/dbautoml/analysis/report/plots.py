@@ -13,6 +13,7 @@ from dbautoml.scoring.model import Floats
 
 _TICKS = 5
 _DAY = 86_400
+_FURTHEST = 1e300  # Beyond it, an axis's length would overflow.
 _DATE_PATTERNS = ((4000, "%Y"), (200, "%b %Y"), (3, "%d %b"), (0.01, "%d %b %H:%M"), (0, "%X"))
 
 
@@ -26,7 +27,7 @@ class Axis:
     @classmethod
     def around(cls, title: str, values: ArrayLike, *, shares: bool = False) -> "Axis":
         """From a round number to a round number."""
-        low, high = float(np.min(values)), float(np.max(values))
+        low, high = np.clip([np.min(values), np.max(values)], -_FURTHEST, _FURTHEST).tolist()
         if high - low <= 1e-9 * max(abs(low), abs(high)):
             room = abs(low) / 10 or 1.0
             low, high = low - room * bool(low), high + room
@@ -51,7 +52,8 @@ class Axis:
         return cls(title, low, low + span, ticks)
 
     def place(self, values: ArrayLike) -> Floats:
-        shares = (np.asarray(values, np.float64) - self.low) / (self.high - self.low)
+        drawn = np.asarray(values, np.float64).clip(-_FURTHEST, _FURTHEST)
+        shares = (drawn - self.low) / (self.high - self.low)
         return np.asarray(np.round(100 * shares, 1))
 
     def span(self, start: float, end: float) -> tuple[float, float]:
