@@ -58,6 +58,9 @@ _JSON = _Format("pg_catalog.to_json({0})::text", pa.string())
 _ENCODING = (
     "SELECT pg_catalog.pg_client_encoding() = 'UTF8' AND pg_catalog.getdatabaseencoding() = 'UTF8'"
 )
+# From a `sent` for each row to the arguments of `read_joined`.
+JOINED = """pg_catalog.string_agg(sent, ''::bytea),
+    pg_catalog.string_agg(pg_catalog.int4send(pg_catalog.length(sent)), ''::bytea)"""
 
 
 def _format(column: SourceColumn) -> _Format:
@@ -100,6 +103,9 @@ class RowFormat:
 
     def read_rows(self, rows: Sequence[bytes]) -> pa.RecordBatch:
         return self.read(b"".join(rows), np.fromiter(map(len, rows), np.int64, len(rows)))
+
+    def read_joined(self, data: bytes, lengths: bytes) -> pa.RecordBatch:
+        return self.read(data, np.frombuffer(lengths, ">i4").astype(np.int64))
 
     def read(self, data: bytes, lengths: _Positions) -> pa.RecordBatch:
         """From rows laid end to end."""
