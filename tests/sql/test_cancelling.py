@@ -13,6 +13,8 @@ import duckdb
 import psycopg
 import pytest
 
+import dbautoml
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes through /proc")
 
 BIG = (
@@ -78,6 +80,20 @@ def test_interrupt_on_duckdb(duck, statement):
         assert isinstance(call.exception(), duckdb.InterruptException)
     assert_stopped(fit)
     assert_nothing_saved(duck)
+
+
+def test_interrupt_on_a_registered_connection(duck):
+    duck.run(BIG)
+    duck.close()
+    with duckdb.connect(duck.location) as connection, ThreadPoolExecutor() as pool:
+        dbautoml.register(connection)
+        call = pool.submit(lambda: connection.execute(FIT).fetchall())
+        fit = running_fit(os.getpid())
+        connection.interrupt()
+        assert_stopped(fit)
+        assert "interrupt" in str(call.exception()).lower()
+        assert connection.execute("SELECT automl_promote('churn@1')").fetchall() == [("churn@1",)]
+    assert_nothing_saved(duck.another())
 
 
 @pytest.mark.parametrize("how", ["pg_cancel_backend", "pg_terminate_backend"])

@@ -95,11 +95,10 @@ class DuckDBConnection:
         self.raw.interrupt()
 
     def close(self) -> None:
-        if self._link.forget.alive:
-            runner = self._link.runner
-            self._link.forget()
-            if runner.link is self._link:
-                runner.stop()
+        runner = self._link.runner
+        self._link.forget()
+        if runner and runner.link is self._link:
+            runner.stop()
         self.raw.close()
 
     def __getattr__(self, name: str) -> Any:
@@ -128,6 +127,7 @@ class DuckDBConnection:
             raise kind(str(error)) from error
         except BaseException:
             link.cancelled.set()  # Ctrl-C does not reach a UDF on another thread.
+            link.interrupt_calls()
             raise
         finally:
             link.error = None
@@ -137,11 +137,11 @@ class DuckDBConnection:
         if first and first.key == "import":
             self._import_database(statement[0])
             return
-        self._link.types = {}
+        self._link.bound = {}
         try:
             scope.run(self.raw.execute, *statement)
         finally:
-            self._link.types = None
+            self._link.bound = None
         if first and first.key == "export":
             exports.mend_export(statement[0])
 

@@ -189,8 +189,8 @@ def _run_in_session(
 ) -> object:
     with _calling(caller["link"]) as link, closing(link.cursor.cursor()) as cursor:
         own_link = register(cursor, link.listener, link.database)
-        own_link.cancelled, own_link.spools = link.cancelled, link.spools
-        own_link.runner = link.runner
-        session = session_udfs.CursorSession(cursor, own_link, caller)
-        session_udfs.receive_sources(session, function, values, scans)
-        return session_udfs.call(function, session, values)
+        own_link.spools, own_link.runner = link.spools, link.runner
+        with link.calling_on(cursor, own_link):
+            session = session_udfs.CursorSession(cursor, own_link, caller)
+            session_udfs.receive_sources(session, function, values, scans)
+            return session_udfs.call(function, session, values)

@@ -13,7 +13,7 @@ import duckdb
 from dbautoml.catalog import queue
 from dbautoml.catalog.jobs import Job
 from dbautoml.engines.attempt import Attempt
-from dbautoml.engines.duckdb.link import Link, siblings
+from dbautoml.engines.duckdb.link import Link, other_runners
 from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.messages import Message, Notice
 from dbautoml.quoting import identifier, literal
@@ -33,22 +33,26 @@ class Runner:
         self.link = link
         self._register = register
         self._stopping, self._woken = threading.Event(), threading.Event()
+        self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
 
     def wake(self) -> None:
-        if self.name not in _ALIVE:
-            cursor = self.link.cursor.cursor()
-            _ALIVE[self.name] = self
-            self._thread = threading.Thread(target=self._serve, args=[cursor], daemon=True)
-            self._thread.start()
+        with self._starting:
+            if self.name not in _ALIVE:
+                cursor = self.link.cursor.cursor()
+                _ALIVE[self.name] = self
+                self._thread = threading.Thread(target=self._serve, args=[cursor], daemon=True)
+                self._thread.start()
         self._woken.set()
 
     def stop(self) -> None:
         """Its unfinished jobs pass to another connection to the file, or else fail."""
         self._stopping.set()
         self._woken.set()
-        if self._thread:
-            self._thread.join()
+        with self._starting:
+            thread = self._thread
+        if thread:
+            thread.join()
 
     def _serve(self, cursor: duckdb.DuckDBPyConnection) -> None:
         control = DuckDBSession(cursor, self.link)
@@ -82,7 +86,7 @@ class Runner:
             f"FROM automl.stored_jobs {unfinished}", self.name
         ):
             return
-        for heir in (link.runner for link in siblings(self.link) if link.runner.link is link):
+        for heir in other_runners(self.link):
             with suppress(duckdb.ConnectionException):  # It is closed too.
                 heir.wake()
                 with control.atomic():

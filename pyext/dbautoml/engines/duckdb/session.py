@@ -1,7 +1,6 @@
 """A session on one DuckDB connection."""
 
 import json
-import os
 import re
 import sys
 import threading
@@ -15,6 +14,7 @@ import pyarrow as pa
 from dbautoml.catalog import details, versions
 from dbautoml.engines.duckdb import files, types
 from dbautoml.engines.duckdb.link import Link, Uncommitted
+from dbautoml.engines.duckdb.relations import Relations, database_of, no_such_table
 from dbautoml.engines.duckdb.scope import Scope
 from dbautoml.errors import SetupError, UnknownTable
 from dbautoml.manifest import Manifest
@@ -38,15 +38,6 @@ from dbautoml.workflows.serving import CACHE
 # DuckDB fails the second of two transactions that write one row, so ours take turns.
 _CATALOG_WRITES = threading.RLock()
 _VALUES_PER_BATCH = 2_000_000
-_RELATIONS = """
-    SELECT * FROM (
-        SELECT database_name, schema_name, table_name AS name, 'table', comment FROM duckdb_tables()
-        UNION ALL
-        SELECT database_name, schema_name, view_name, 'view', comment FROM duckdb_views()
-    ) WHERE lower(name) = lower($1)
-    ORDER BY database_name = 'temp' DESC, database_name = current_database() DESC,
-             schema_name = current_schema() DESC, in_search_path(database_name, schema_name) DESC
-"""
 
 
 class DuckDBSession:
@@ -64,6 +55,10 @@ class DuckDBSession:
         self._scope = scope or Scope()
         self._depth = 0
         self._changed: dict[str, set[str]] = {}
+
+    @property
+    def _relations(self) -> Relations:
+        return Relations(self.query, self._link.database)
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         return self._scope.run(self._connection.execute, sql, parameters).fetchall()
@@ -97,7 +92,8 @@ class DuckDBSession:
         return json.dumps({"search_path": path, "TimeZone": zone})
 
     def dispatch(self, job: int) -> None:
-        runner = self._link.runner
+        if (runner := self._link.runner) is None:
+            raise SetupError("The connection is closed")
         self.catalog("UPDATE automl.stored_jobs SET worker = $2 WHERE id = $1", job, runner.name)
         runner.wake()
 
@@ -167,50 +163,16 @@ class DuckDBSession:
     def resolve(self, name: str) -> Source:
         parts = name_parts(name)
         sql = identifier(*parts)
-        if self.names_text_file(parts):
+        if self._relations.names_text_file(parts):
             sql = files.open_text_file(self._connection, ".".join(parts), self.report)
         try:
             described = self.query(f"DESCRIBE SELECT * FROM {sql}")
         except (duckdb.CatalogException, duckdb.IOException) as error:
-            raise _no_such_table(name, parts, error) from None
+            raise no_such_table(name, parts, error) from None
         columns = types.source_columns(row[:2] for row in described)
-        own_name, identity = self.identify(parts)
-        return Source(own_name, identity, sql, columns, self._lasting_sql(parts, identity))
-
-    def names_text_file(self, parts: Sequence[str]) -> bool:
-        return files.is_text_file(".".join(parts)) and not self._find(parts)
-
-    def _lasting_sql(self, parts: Sequence[str], identity: str) -> str | None:
-        if identity.startswith("temp.main."):
-            return None
-        for database, *place, _, _ in self._find(parts):
-            return identifier(*place if database == self._link.database else (database, *place))
-        return identifier(identity)
-
-    def identify(self, parts: Sequence[str]) -> tuple[str, str]:
-        """A source's own name and its identity."""
-        if found := self._find(parts):
-            database, schema, name, *_ = found[0]
-            return name, self._identity(database, schema, name)
-        path = ".".join(parts)
-        if "." not in path:
-            return path, self._identity("temp", "main", path)
-        stem = os.path.basename(path).partition(".")[0] or path
-        return stem, path if "://" in path else os.path.abspath(path)
-
-    def _find(self, parts: Sequence[str]) -> list[Row]:
-        given = [part.lower() for part in parts[:-1]]
-        return [
-            row
-            for row in self.query(_RELATIONS, parts[-1])
-            if given in ([], [row[0].lower()], [row[1].lower()], [row[0].lower(), row[1].lower()])
-        ]
-
-    def _identity(self, database: str, schema: str, name: str) -> str:
-        # The catalog's own database is named after its file, which may be renamed.
-        return (
-            f"{schema}.{name}" if database == self._link.database else f"{database}.{schema}.{name}"
-        )
+        own_name, identity = self._relations.identify(parts)
+        lasting = self._relations.lasting_sql(parts, identity)
+        return Source(own_name, identity, sql, columns, lasting)
 
     def count(self, source: Source, deadline: float) -> int:
         rows = 0
@@ -248,21 +210,7 @@ class DuckDBSession:
         pass
 
     def locate(self, name: str) -> Relation:
-        *qualifiers, last = split_name(name, fold=False)
-        ((database, schema),) = self.query("SELECT current_database(), current_schema()")
-        if len(qualifiers) == 2:
-            database, schema = qualifiers
-        elif qualifiers and self.query(
-            "FROM duckdb_databases() WHERE lower(database_name) = lower($1)", qualifiers[0]
-        ):
-            database, schema = qualifiers[0], "main"
-        elif qualifiers:
-            schema = qualifiers[0]
-        absent = (database, schema, last, None, None)
-        *parts, kind, comment = next(iter(self._find((database, schema, last))), absent)
-        return Relation(
-            identifier(*parts), identifier(*parts[:2]), self._identity(*parts), kind, comment
-        )
+        return self._relations.locate(name)
 
     def view_definitions(self, name: str, owner: str | None) -> list[tuple[str, str]]:
         rows = self.query("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
@@ -278,18 +226,13 @@ class DuckDBSession:
         return int(rows)
 
     def name_in_view(self, source: Source, view: Relation) -> str | None:
-        """A view looks in its own database for a name that has none."""
-        parts = split_name(source.lasting_sql or "", fold=False)
-        if self.names_text_file(parts):
-            return source.sql
-        if len(parts) == 2 and _database_of(view) != self._link.database:
-            return identifier(self._link.database, *parts)
-        return source.lasting_sql
+        return self._relations.name_in_view(source, view)
 
     def write_view(self, destination: Relation, query: str, setup: Sequence[str] = ()) -> None:
         for statement in (*setup, _create("VIEW", destination, query)):
             self.query(statement)
         self.query(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
+        self.query(f"FROM {destination.sql} LIMIT 0")  # Refuses a view that now reads itself.
 
     def live_timeline(
         self, model: str, version: ServedVersion, source: Source, future: Source | None
@@ -311,12 +254,8 @@ class DuckDBSession:
         return f"SELECT {', '.join(values)} FROM {source.sql} AS automl_source_row"
 
 
-def _database_of(relation: Relation) -> str:
-    return split_name(relation.schema_sql, fold=False)[0]
-
-
 def _create(kind: str, relation: Relation, query: str) -> str:
-    temporary = "TEMP " if _database_of(relation).lower() == "temp" else ""
+    temporary = "TEMP " if database_of(relation).lower() == "temp" else ""
     return f"CREATE OR REPLACE {temporary}{kind} {relation.sql} AS {query}"
 
 
@@ -339,14 +278,3 @@ def _value(column: SourceColumn, is_label: bool) -> str:
 def _as_text(column: SourceColumn) -> str:
     name = identifier(column.name)
     return f"CAST({f'to_json({name})' if column.family == 'other' else name} AS VARCHAR)"
-
-
-def _no_such_table(name: str, parts: Sequence[str], error: duckdb.Error) -> Exception:
-    """DuckDB has worked out the nearest name, and may have ended the transaction."""
-    text = str(error)
-    if parts[-1].lower() not in text.lower().partition("\n")[0]:
-        return error
-    if isinstance(error, duckdb.IOException):
-        return UnknownTable(f'No such file: "{name}"') if "No files found" in text else error
-    hint = re.search(r'Did you mean "(?!pg_|duckdb_|sqlite_|system\.|pragma_).*"\?', text)
-    return UnknownTable(f'No such table: "{name}"', hint[0] if hint else None)

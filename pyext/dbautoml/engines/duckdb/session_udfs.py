@@ -34,7 +34,7 @@ class CursorSession(DuckDBSession):
             self.query(f"SET search_path = {literal(caller['search_path'])}")
 
     def receive(self, name: str, scan: Mapping[str, str]) -> None:
-        if self.names_text_file(name_parts(name)):
+        if self._relations.names_text_file(name_parts(name)):
             return  # The macro has read it by DuckDB's guesses, and a cursor can read it better.
         columns = types.source_columns(self._connection.sqltype(scan["type"]).children)
         spool = self._link.spools.find(self._caller["query"], scan["id"])
@@ -51,17 +51,17 @@ class CursorSession(DuckDBSession):
             for column in columns
         )
         sql = f"(SELECT {values} FROM {handle})"
-        self._spooled[name] = Source(*self.identify(name_parts(name)), sql, columns)
+        self._spooled[name] = Source(*self._identify(name_parts(name)), sql, columns)
 
     def _temporary(self, parts: Sequence[str]) -> str | None:
         names = {name.lower(): name for name in self._caller["temporary"] or ()}
         is_reachable = len(parts) == 1 or parts[0].lower() in ("temp", "main")
         return names.get(parts[-1].lower()) if is_reachable else None
 
-    def identify(self, parts: Sequence[str]) -> tuple[str, str]:
+    def _identify(self, parts: Sequence[str]) -> tuple[str, str]:
         if name := self._temporary(parts):
-            return name, self._identity("temp", "main", name)
-        return super().identify(parts)
+            return name, self._relations.identity("temp", "main", name)
+        return self._relations.identify(parts)
 
     def resolve(self, name: str) -> Source:
         if name in self._spooled:
