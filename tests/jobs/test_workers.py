@@ -10,6 +10,8 @@ import duckdb
 import pytest
 
 import dbautoml
+from dbautoml.engines.duckdb import link
+from dbautoml.engines.postgres.worker import Worker
 
 RISK = "SELECT automl_predict_proba('churn', *) FROM customers WHERE id = 7"
 SUBMIT_AND_SLEEP = """
@@ -113,6 +115,17 @@ def test_many_workers_run_each_job_once(pg, jobs_of, start_worker):
     assert pg.value("SELECT count(*) FROM automl.promotions WHERE reason = 'promote'") == 20
 
 
+def test_roles_take_turns(pg, new_role):
+    keen, modest = new_role("keen"), new_role("modest")
+    for number, role in enumerate([keen, keen, keen, modest, modest], start=1):
+        pg.run(
+            "INSERT INTO automl.stored_jobs (id, function, arguments, submitter, submitted_at) "
+            f"VALUES ({number}, 'automl_promote', '{{}}', '{role}', now())"
+        )
+    Worker(pg.location).serve(once=True)
+    assert pg.column("SELECT id FROM automl.jobs ORDER BY started_at") == [1, 4, 2, 5, 3]
+
+
 def test_a_read_is_tried_again_if_cut_and_ends_if_cancelled(pg, jobs_of, start_worker, until):
     jobs = jobs_of(pg)
     pg.run("CREATE VIEW stuck AS SELECT * FROM customers WHERE pg_sleep(600) IS NOT NULL")
@@ -165,6 +178,15 @@ def test_a_plain_duckdb_connection_runs_jobs_too(duck):
         (job,) = connection.execute("SELECT automl_fit_async('customers', 'churned')").fetchone()
         with pytest.raises(duckdb.Error, match="has no rows"):
             connection.execute("SELECT automl_wait(?)", [job]).fetchall()
+
+
+def test_a_connection_that_is_dropped_during_a_hand_over_is_passed_by(duck, monkeypatch):
+    leaving, dropped = (duck.another().connection._link for _ in range(2))
+    stale = dict(link._LINKS)
+    dropped.forget()
+    with monkeypatch.context() as patch:
+        patch.setattr(link, "_LINKS", stale)
+        assert link.other_runners(leaving) == [duck.connection._link.runner]
 
 
 def test_a_job_outlives_its_duckdb_connection_and_starts_afresh_on_changed_rows(

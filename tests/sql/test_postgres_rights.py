@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from dbautoml.engines.postgres.worker import Worker
+
 DENIED = "(?i)permission denied"
 RISK = "SELECT automl_predict_proba('mine', c) FROM customers c WHERE id = 7"
 VIEWS = ("models", "leaderboard", "trials", "features", "findings", "stages", "tickets")
@@ -168,11 +170,19 @@ def test_a_revoke_reaches_views_warm_backends_and_old_tickets(pg, alice_and_bob,
     other.value("SELECT automl_create_view('mine', 'customers', 'live')")
     assert other.value("SELECT probability FROM live WHERE id = 7") == other.value(RISK)
     ticket = other.value("SELECT ticket FROM automl.tickets")
+    internal = (
+        "SELECT automl.run_probability(automl.row_json(c), automl.loaded($1)) "
+        "FROM customers c WHERE id = 7"
+    )
+    assert other.value(internal, ticket) == other.value(RISK)
     pg.refuses("live depends on", "SELECT automl_drop('mine')")
 
     pg.value("SELECT automl_revoke('mine', $1)", role)
     other.refuses(DENIED, RISK)
     other.refuses(DENIED, "SELECT probability FROM live")
+    assert other.value(internal, ticket) is None
+    assert other.value(internal.replace("automl.loaded($1)", "$1"), ticket) is None
+    other.refuses(DENIED, "SELECT automl.admit($1)", ticket)
     assert pg.another().value("SELECT automl.loaded($1)", ticket) is None
     assert 0 < pg.value(RISK) < 1
     assert pg.value("SELECT automl_drop('mine')") == "mine"
@@ -235,11 +245,22 @@ def test_every_function_with_the_catalogs_rights_pins_its_search_path(pg, new_ro
     pg.refuses(DENIED, "SELECT automl_predict('churn', r) FROM (SELECT 1 AS id) r")
 
 
-def test_a_dump_leaves_out_the_grants_of_dropped_roles(pg, postgres, new_role):
-    kept, dropped = new_role("kept"), new_role("dropped")
-    for role in (kept, dropped):
+def test_neither_a_dump_nor_a_worker_keeps_the_number_of_a_dropped_role(
+    pg, postgres, alice_and_bob
+):
+    alice, bob = alice_and_bob
+    pg.run("RESET ROLE")
+    for role in alice_and_bob:
         pg.value("SELECT automl_grant('churn', $1)", role)
-    pg.run(f"DROP OWNED BY {dropped}; DROP ROLE {dropped}")
+    pg.run(f"DROP OWNED BY {alice}; DROP ROLE {alice}")
     dump = subprocess.run([postgres.bin / "pg_dump", pg.location], capture_output=True, check=True)
-    grants = dump.stdout.decode().partition("COPY automl.stored_grants")[2].partition("\\.")[0]
-    assert [line.split("\t")[1] for line in grants.splitlines()[1:]] == [kept]
+
+    def dumped(table, column):
+        copied = dump.stdout.decode().partition(f"COPY automl.{table} ")[2].partition("\\.")[0]
+        return [line.split("\t")[column] for line in copied.splitlines()[1:]]
+
+    assert dumped("stored_grants", 1) == [bob]
+    assert dumped("stored_versions", 3) == ["postgres"] * 3
+    Worker(pg.location).serve(once=True)
+    assert pg.column("SELECT role FROM automl.grants") == [bob]
+    assert pg.column("SELECT owner FROM automl.models") == ["postgres"] * 3

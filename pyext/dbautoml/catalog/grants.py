@@ -3,7 +3,9 @@
 from datetime import UTC, datetime
 
 from dbautoml.quoting import role_name
-from dbautoml.session import Session
+from dbautoml.session import Catalog, Session
+
+_DROPPED = "({}::oid NOT IN (SELECT oid FROM pg_roles))"
 
 
 def holds(session: Session, name: str) -> bool:
@@ -16,7 +18,7 @@ def grantees(session: Session, name: str) -> list[str]:
     """As GRANT spells them. Roles that have been dropped are left out."""
     rows = session.catalog(
         "SELECT coalesce(grantee::text, 'PUBLIC') FROM automl.stored_grants "
-        "WHERE name = $1 AND (grantee IS NULL OR grantee::oid IN (SELECT oid FROM pg_roles))",
+        f"WHERE name = $1 AND (grantee IS NULL OR NOT {_DROPPED.format('grantee')})",
         name,
     )
     return [grantee for (grantee,) in rows]
@@ -39,3 +41,14 @@ def remove(session: Session, name: str, role: str | None) -> bool:
         *(name, role),
     )
     return bool(rows)
+
+
+def forget_dropped_roles(catalog: Catalog) -> None:
+    """Their models become the administrator's. With no extension, nothing filters a dump."""
+    administrator = "(SELECT nspowner FROM pg_namespace WHERE nspname = 'automl')"
+    for statement, role in (
+        (f"UPDATE automl.stored_versions SET owner = {administrator}", "owner"),
+        ("DELETE FROM automl.stored_grants", "grantee"),
+        ("DELETE FROM automl.stored_jobs", "submitter"),
+    ):
+        catalog.catalog(f"{statement} WHERE {_DROPPED.format(role)}")

@@ -10,24 +10,32 @@ from dbautoml.session import Catalog
 # A job that is cut short so often may be the cause.
 MOST_LOSSES = 5
 
-_UNLESS_LOCKED = {"duckdb": "", "postgres": " FOR UPDATE SKIP LOCKED"}
+_UNLESS_LOCKED = {"duckdb": "", "postgres": " FOR UPDATE OF stored_jobs SKIP LOCKED"}
 _STARTED = "state IN ('running', 'cancelling')"
 # On DuckDB a job belongs to the connection that queued it.
 _FOR_WORKER = {
     "duckdb": "worker = $1",
     "postgres": "automl.can_become((SELECT role FROM automl.workers WHERE worker = $1), submitter)",
 }
+_IN_TURN = f"""
+    SELECT id FROM automl.stored_jobs LEFT JOIN (
+        SELECT submitter, count(*) FILTER (WHERE {_STARTED}) AS busy, max(started_at) AS served
+        FROM automl.stored_jobs GROUP BY submitter
+    ) AS roles USING (submitter)
+    WHERE finished_at IS NULL AND state = 'queued' AND {{}}
+    ORDER BY busy, served NULLS FIRST, id LIMIT 1
+"""
 
 
 def claim(catalog: Catalog, worker: str) -> Job | None:
-    """Starts an attempt at the oldest job that this worker can run."""
+    """Starts an attempt at a job that this worker can run.
+
+    Roles take turns: it is the oldest job of the role with the fewest running, and among those of
+    the role that was served longest ago.
+    """
+    sql = _IN_TURN.format(_FOR_WORKER[catalog.dialect]) + _UNLESS_LOCKED[catalog.dialect]
     with catalog.atomic():
-        for (number,) in catalog.catalog(
-            "SELECT id FROM automl.stored_jobs WHERE finished_at IS NULL AND state = 'queued' "
-            f"AND {_FOR_WORKER[catalog.dialect]} ORDER BY id LIMIT 1"
-            + _UNLESS_LOCKED[catalog.dialect],
-            worker,
-        ):
+        for (number,) in catalog.catalog(sql, worker):
             catalog.catalog(
                 "UPDATE automl.stored_jobs SET state = 'running', stage = 'start', message = NULL, "
                 "worker = $2, attempts = attempts + 1, started_at = coalesce(started_at, $3) "

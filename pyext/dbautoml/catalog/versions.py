@@ -207,6 +207,12 @@ def lock(session: Session, name: str) -> None:
     )
 
 
+def lock_owned(session: Session, name: str) -> list[Version]:
+    """Locks a name of the caller's, and gives its versions as they are from then on."""
+    lock(session, name)
+    return owned_history(session, name)
+
+
 def promote(session: Session, version: Version, reason: str) -> None:
     """Makes this the one active version. Call it with the name locked."""
     now = datetime.now(UTC)

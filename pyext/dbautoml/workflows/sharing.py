@@ -12,8 +12,7 @@ def grant(session: Session, model: str, role: str) -> None:
     if not _has_roles(session, model):
         return
     with session.atomic():
-        versions.lock(session, model)
-        versions.owned_history(session, model)
+        versions.lock_owned(session, model)
         grants.add(session, model, _find_role(session, role))
         session.users_changed(model)
 
@@ -22,8 +21,7 @@ def revoke(session: Session, model: str, role: str) -> None:
     if not _has_roles(session, model):
         return
     with session.atomic():
-        versions.lock(session, model)
-        versions.owned_history(session, model)
+        versions.lock_owned(session, model)
         if not grants.remove(session, model, _find_role(session, role)):
             session.report(Notice(f'"{role}" had no grant of its own on "{model}".', warning=True))
             return

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 
 import psycopg
 
-from dbautoml.catalog import queue, scripts
+from dbautoml.catalog import grants, queue, scripts
 from dbautoml.catalog.jobs import Job
 from dbautoml.engines.attempt import Attempt
 from dbautoml.engines.failures import describe
@@ -61,7 +61,7 @@ class Worker:
         _LOG.info('Worker %s serves "%s".', lease.worker, lease.connection.info.dbname)
         while not self.stopping.is_set():
             lease.keep_alive()
-            _check_format(lease)
+            scripts.require_current_on_postgres(lease)
             if job := queue.claim(lease, lease.worker):
                 self._run(job, lease)
             elif once:
@@ -108,6 +108,7 @@ class _Lease(remote.RemoteCatalog):
         if now - self._swept > _SECONDS_BETWEEN_SWEEPS:
             self._swept = now
             with suppress(psycopg.errors.DeadlockDetected):  # with another worker's sweep
+                grants.forget_dropped_roles(self)
                 queue.forget_old(self)
                 self.catalog("DELETE FROM automl.worker_leases WHERE expires_at < now()")
 
@@ -123,8 +124,3 @@ def _check_database(catalog: remote.RemoteCatalog) -> None:
     if not catalog.catalog("SELECT has_table_privilege('automl.stored_jobs', 'UPDATE')")[0][0]:
         hint = f"The administrator can run SELECT automl.allow_worker({literal(role)})."
         raise PermissionDenied(f"Permission denied: the role {role} is not a worker's", hint)
-
-
-def _check_format(catalog: remote.RemoteCatalog) -> None:
-    ((stored_format,),) = catalog.catalog("SELECT max(number) FROM automl.migrations")
-    scripts.require_current(stored_format, "Run dbautoml install.")
