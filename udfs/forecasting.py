@@ -29,10 +29,10 @@ def automl_fit_forecast(
                                '{"series": "plan", "frequency": "month"}');
     ```
     """
-    from dbautoml.workflows.fit_forecast import check_call, fit
+    from dbautoml.workflows.fit_forecast import ForecastArguments, check_call, fit
 
-    call = check_call(session, source, target, time_column, horizon, budget, name, options)
-    return fit(session, call).reference
+    given = ForecastArguments(source, target, time_column, horizon, budget, name, options)
+    return fit(session, check_call(session, given)).reference
 
 
 @sql_function()
@@ -67,7 +67,8 @@ def automl_timeline(
 ) -> Table[Moment]:
     """The history by period and then the forecasts, as one table to chart.
 
-    It takes the arguments of `automl_forecast`. `automl_create_view` makes a live view of it.
+    It takes the arguments of `automl_forecast`, and forecasts from the rows that it shows.
+    `automl_create_view` makes a live view of it.
 
     ```sql
     SELECT series, ts, actual, forecast FROM automl_timeline('intake', 'customers');
@@ -108,11 +109,11 @@ def automl_fit_forecast_async(
     SELECT automl_fit_forecast_async('customers', 'monthly', 'signed_up', 6, '10 s', 'later');
     ```
     """
-    from dbautoml.workflows.fit_forecast import check_call
+    from dbautoml.workflows.fit_forecast import ForecastArguments, check_call
 
-    call = check_call(session, source, target, time_column, horizon, budget, name, options)
+    given = ForecastArguments(source, target, time_column, horizon, budget, name, options)
+    call = check_call(session, given)
     if call.future:
         jobs.lasting(call.future)
-    arguments = {"source": jobs.lasting(call.source), "target": target, "time_column": time_column}
-    given = {"horizon": horizon, "budget": budget, "name": name, "options": options}
-    return jobs.submit(session, "automl_fit_forecast", call.name, {**arguments, **given})
+    arguments = vars(given) | {"source": jobs.lasting(call.source)}
+    return jobs.submit(session, "automl_fit_forecast", call.name, arguments)

@@ -43,10 +43,10 @@ def automl_retrain_async(
     SELECT automl_retrain_async('churn', '10 s');
     ```
     """
-    from dbautoml.workflows import fit_forecast, retrain
+    from dbautoml.workflows import retrain, retrain_forecast
 
     champion = retrain.find_champion(session, model)
-    check = fit_forecast.check_rematch if champion.task == "forecast" else retrain.check_rematch
+    check = (retrain_forecast if champion.task == "forecast" else retrain).check_rematch
     found = jobs.lasting(check(session, champion, budget, source).source)
     arguments = {"model": champion.name, "budget": budget, "source": source and found}
     return jobs.submit(session, "automl_retrain", champion.name, arguments)

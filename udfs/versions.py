@@ -62,8 +62,8 @@ def automl_retrain(
     """Fits a challenger on today's rows, and returns the reference that is active afterwards.
 
     The challenger is promoted only if it is no worse on new rows that neither version trained on.
-    With too few new rows, nothing is fitted. The budget, the source and the options are those of
-    the active version, unless given.
+    With too few new rows, nothing is fitted. A forecast model is promoted unless it is clearly
+    worse. The budget, the source and the options are those of the active version, unless given.
 
     ```sql
     SELECT automl_retrain('churn', '10 s');

@@ -41,13 +41,13 @@ class Series:
         return level * shape * (1 + 0.05 * generator.normal(size=(count, length)))
 
     @staticmethod
-    def request(table, horizon=6, future=None, zone="UTC", seconds=3000, **options):
+    def request(table, horizon=6, future=None, zone="UTC", seconds=3000, rival=None, **options):
         keys = ("id",) if "id" in table.column_names else ()
         options = ForecastOptions(**{"series": keys, "algorithms": QUICK, "threads": 1} | options)
         roles = {"ts", *options.series}
         known = tuple(c for c in future.column_names if c not in roles) if future else ()
         now = time.monotonic()
-        arguments = (horizon, options, known, future, zone, now, now + seconds)
+        arguments = (horizon, options, known, future, zone, now, now + seconds, rival)
         return ForecastRequest(table, "y", "ts", *arguments)
 
     def read(self, table, **options):

@@ -102,6 +102,36 @@ def test_newer_history_moves_the_forecast_on(series, panel):
     assert (part.forecasts.timestamps == later.forecasts.timestamps[:5]).all()
 
 
+def test_a_forecast_confined_to_its_rows_owes_nothing_to_the_stored_history(series, panel):
+    values, _, model = panel
+    other = replace(model, panel=replace(model.panel, values=2 * model.panel.values))
+
+    def confined(model, table):
+        return model.confined_to(model.tabulated(table), None, lambda: None).forecasts.values
+
+    whole = series.table(values[:, :90])
+    np.testing.assert_allclose(confined(model, whole), _continued(model, whole).forecasts.values)
+    holed = values[:, :90].copy()
+    holed[:, [0, 80]] = np.nan
+    for table in (series.table(holed), series.table(values[:, 84:90], start="2022-01")):
+        np.testing.assert_array_equal(confined(model, table), confined(other, table))
+        leaky = (_continued(each, table).forecasts.values for each in (model, other))
+        assert not np.allclose(*leaky)
+
+
+def test_a_retrained_model_meets_its_rival_on_the_periods_since(series, panel):
+    values, result, _ = panel
+    table = series.table(values[:, :87])
+    retrained, _ = series.fit(table, rival=result.blob)
+    equal, moments = retrained.contest, read_backtest(retrained.backtest)[1].timestamps
+    assert equal.values == (moments.astype("datetime64[us]") >= np.datetime64("2022-01")).sum() > 0
+    assert equal.are_new and not equal.is_clearly_lost
+    weak = series.fit(table, rival=result.blob, algorithms=("naive",))[0].contest
+    assert weak.is_clearly_lost and weak.rival_score == equal.rival_score
+    unchanged = series.fit(series.table(values[:, :84]), rival=result.blob, algorithms=("naive",))
+    assert unchanged[0].contest.is_clearly_lost and not unchanged[0].contest.are_new
+
+
 def test_a_new_series_borrows_parameters(series, panel):
     values = series.seasonal(1, 66, seed=5)
     table = series.table(values[:, :60], start="2017-01").set_column(0, "id", [["new"] * 60])

@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 import pytest
 
+from dbautoml.engines.doctor import checks
 from dbautoml.quoting import literal
 
 QUICK = {"algorithms": ["theta", "hw_additive"]}
@@ -82,6 +83,7 @@ def test_a_model_from_its_fit_to_its_drop(shops):
     assert "Clearly better than the naive" in db.value("SELECT automl_report('sales')")
 
     assert db.value("SELECT automl_retrain('sales')") == "sales@2"
+    assert re.search("new values: mase .* against .* now active", findings(db, "sales")["retrain"])
     assert db.column("SELECT DISTINCT model_version FROM outlook") == ["sales@2"]
     assert db.value("SELECT min(ts) FROM automl_forecast('sales')") == datetime(2024, 7, 11)
     db.refuses("outlook depends", "SELECT automl_drop('sales')")
@@ -104,6 +106,7 @@ def test_mistakes_are_named(shops):
     for function in ("automl_forecast", "automl_timeline", "automl_backtest"):
         db.refuses("does not forecast", f"SELECT * FROM {function}('churn')")
     db.refuses("is a forecast", "SELECT automl_replay('sales')")
+    assert "3 active" in checks.models_load(db.rows, lambda model: None)
     db.refuses("is a forecast", "SELECT automl_fit('sales', 'sales')")
     db.refuses("above 0", "SELECT * FROM automl_forecast('sales', level => 80)")
     db.refuses("promotion|sales", "SELECT * FROM automl_forecast('sales', 'customers')")
@@ -232,3 +235,6 @@ def test_rights(pg, new_role):
         pg.refuses("ermission denied", f"SELECT * FROM {query}")
     pg.run("CREATE TABLE mine AS SELECT 1 AS shop, DATE '2024-07-01' AS day, 5 AS sales")
     assert pg.column("SELECT actual FROM automl_timeline('sales', 'mine') WHERE actual > 0") == [5]
+    for function in ("automl_forecast", "automl_timeline"):
+        from_mine = f"SELECT DISTINCT forecast FROM {function}('sales', 'mine') WHERE forecast > 0"
+        assert pg.column(from_mine) == [5]

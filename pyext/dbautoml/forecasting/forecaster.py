@@ -7,7 +7,7 @@ import numpy as np
 
 from dbautoml.forecasting import hierarchy
 from dbautoml.forecasting.drivers import Driver
-from dbautoml.forecasting.history import History, Integers, Outlook
+from dbautoml.forecasting.history import History, Integers, Mask, Outlook
 from dbautoml.forecasting.intervals import volatility
 from dbautoml.forecasting.methods import BASELINES, METHODS, Local, Parameters
 from dbautoml.forecasting.panel import Panel
@@ -30,6 +30,15 @@ class Member:
             return self
         with_new = np.vstack([self.parameters, np.full(self.parameters.shape[1], np.nan)])
         return replace(self, parameters=method.completed(with_new)[positions])
+
+    def restarted(self, series: Mask) -> "Member":
+        """These series now begin at another period, where their first states do not hold."""
+        method = METHODS[self.method]
+        if not isinstance(method, Local):
+            return self
+        parameters = self.parameters.copy()
+        parameters[series, method.lendable :] = np.nan
+        return replace(self, parameters=parameters)
 
 
 class Forecaster:
@@ -79,10 +88,8 @@ class Forecaster:
         )
         if not self.totals or not len(rows):
             return blend
-        parents, scales = (
-            hierarchy.parents_of(self.panel.keys),
-            volatility(rows, self.outlook.season),
-        )
+        parents = hierarchy.parents_of(self.panel.keys)
+        scales = volatility(rows, self.outlook.season)
         return hierarchy.reconcile(blend, rows, parents, scales, floors(rows))
 
 

@@ -67,20 +67,40 @@ class Model:
     def updated(
         self, newer: Panel | None, future: pa.Table | None, poll: Callable[[], None]
     ) -> "Model":
-        """The same methods and parameters, on newer history or other known values."""
+        """The same methods and parameters, on newer history or other known values.
+
+        The stored history fills in what the newer lacks, and so can be worked out from the result.
+        """
         if newer is None and future is None:
             return self
-        panel = self.panel if newer is None else self._continued(newer)
+        return self._forecast(self.panel if newer is None else self.continued(newer), future, poll)
+
+    def confined_to(
+        self, newer: Panel, future: pa.Table | None, poll: Callable[[], None]
+    ) -> "Model":
+        """As `updated`, with no value of the stored history."""
+        return self._forecast(self._alone(newer), future, poll)
+
+    def _forecast(self, panel: Panel, future: pa.Table | None, poll: Callable[[], None]) -> "Model":
+        by, members = self.moved_to(panel, future)
+        intervals = self.intervals.reordered(self.panel.positions(panel.keys))
+        forecasts = Forecasts.of(by.by_blend(members, by.history, poll), by, self.plan, intervals)
+        return Model(self.plan, by.panel, members, tuple(by.drivers), intervals, forecasts)
+
+    def moved_to(
+        self, panel: Panel, future: pa.Table | None
+    ) -> tuple[Forecaster, tuple[Member, ...]]:
+        """Its effects and its members, for these series."""
         if self.plan.columns.known:
-            panel = with_future(panel, future, self.plan.columns, self.plan.grid)
+            planned = with_future(panel, future, self.plan.columns, self.plan.grid).known
+            if panel is self.panel:  # A what-if leaves the past alone.
+                planned = np.where(panel.is_past, panel.known, planned)
+            panel = replace(panel, known=planned)
         positions = self.panel.positions(panel.keys)
-        members = tuple(member.reordered(positions) for member in self.members)
+        restarted = panel.first != self.panel.first[positions]
+        members = tuple(member.reordered(positions).restarted(restarted) for member in self.members)
         drivers = tuple(driver.reordered(positions) for driver in self.drivers)
-        intervals = self.intervals.reordered(positions)
-        forecaster = Forecaster(panel, self.plan.outlook, self.plan.columns.totals, drivers)
-        values = forecaster.by_blend(members, forecaster.history, poll)
-        forecasts = Forecasts.of(values, forecaster, self.plan, intervals)
-        return Model(self.plan, panel, members, drivers, intervals, forecasts)
+        return Forecaster(panel, self.plan.outlook, self.plan.columns.totals, drivers), members
 
     def tabulated(self, source: pa.Table) -> Panel:
         """Newer history, read as that of the fit was."""
@@ -95,11 +115,23 @@ class Model:
             return panel
         return hierarchy.with_totals(panel, self.plan.outlook.season)
 
-    def _continued(self, newer: Panel) -> Panel:
+    def continued(self, newer: Panel) -> Panel:
         panel = newer.over(self.panel)
         if self.plan.grid.gaps == "zero":
             panel = replace(panel, values=_zeros_between(panel, newer, self.panel))
         return self.with_totals(panel)
+
+    def _alone(self, newer: Panel) -> Panel:
+        """From no earlier than the stored series, with the known values of the stored horizon."""
+        stored, there = self.panel, self.panel.positions(newer.keys)
+        first = np.where(there >= 0, np.maximum(newer.first, stored.first[there]), newer.first)
+        frame = Panel.empty(newer.keys, first, newer.origins, newer.horizon, len(newer.known))
+        openings = newer.cells(np.arange(len(newer)), first)
+        frame.values[frame.starts] = newer.carried(newer.values)[openings]
+        cells = stored.cells(there[frame.cell_series], frame.cell_periods)
+        ahead = (cells >= 0) & ~stored.is_past[cells]
+        frame.known[:, ahead] = stored.known[:, cells[ahead]]
+        return self.with_totals(newer.over(frame))
 
     def _refuse_older(self, newer: Panel) -> None:
         """The parameters have seen the later rows, so such a forecast would flatter the model."""

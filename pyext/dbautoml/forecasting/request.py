@@ -30,6 +30,20 @@ class ForecastRequest:
     session_zone: str
     started: float
     deadline: float
+    # The blob of the version that a retraining would replace.
+    rival: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A retrained model and its rival, scored on the same values of the test window."""
+
+    score: float
+    rival_score: float
+    values: int
+    # Whether those came after the rival's history. If not, they favour it.
+    are_new: bool
+    is_clearly_lost: bool
 
 
 @dataclass(frozen=True)
@@ -47,3 +61,4 @@ class ForecastResult:
     stages: tuple[StageRecord, ...]
     trials: tuple[TrialRecord, ...]
     leaderboard: tuple[LeaderboardEntry, ...]
+    contest: Contest | None

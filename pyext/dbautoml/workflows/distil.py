@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dbautoml.catalog import settings, versions
 from dbautoml.catalog.versions import Version
-from dbautoml.errors import InvalidArgument, UnknownTable
+from dbautoml.errors import InvalidArgument
 from dbautoml.messages import Notice
 from dbautoml.options import parse_options
 from dbautoml.scoring.blob import read_blob
@@ -16,6 +16,7 @@ from dbautoml.session import Session, Source
 from dbautoml.workflows.allowance import start_trainer, within_limits
 from dbautoml.workflows.evidence import gather
 from dbautoml.workflows.fit import FitCall, new_version, options_like, read_rows, summarise
+from dbautoml.workflows.inspecting import own_source
 
 DEFAULT_SECONDS = 30
 
@@ -74,14 +75,6 @@ def _training_source(
         f"{version.reference} cannot be SQL, because {reason}",
         f'To distil it into a smaller model, name a source that has the column "{version.target}".',
     )
-
-
-def own_source(session: Session, version: Version) -> Source | None:
-    try:
-        source = session.resolve(version.source_sql) if version.source_sql else None
-    except UnknownTable:
-        return None
-    return source if source and source.identity == version.source else None
 
 
 def _distil(

@@ -9,7 +9,6 @@ from functools import partial
 from dbautoml.analysis.fingerprint import hash_rows
 from dbautoml.analysis.report.forecast_facts import BACKTEST_FILE
 from dbautoml.budget import parse_budget
-from dbautoml.catalog import versions
 from dbautoml.catalog.versions import Forecasts, NewVersion, Provenance, Version
 from dbautoml.errors import InvalidArgument, LimitExceeded
 from dbautoml.forecasting.options import MAX_HORIZON, ForecastOptions, parse_options
@@ -17,18 +16,30 @@ from dbautoml.forecasting.request import ForecastRequest, ForecastResult
 from dbautoml.messages import Notice
 from dbautoml.records import Progress
 from dbautoml.session import Session, Source, SourceColumn
-from dbautoml.training.request import Journal
-from dbautoml.workflows import rematch
 from dbautoml.workflows.allowance import resources, start_trainer
 from dbautoml.workflows.evidence import lineage_of
 from dbautoml.workflows.fit import claim_name, figure, save
-from dbautoml.workflows.forecast import open_forecaster, read_all
+from dbautoml.workflows.forecast import read_all
 from dbautoml.workflows.inspecting import optional_column
+from dbautoml.workflows.resuming import rejoin_whole
 
 _PIPELINE = "dbautoml.forecasting.fitting.pipeline"
 # Reading may take the whole budget, or this long, before the fit gives up.
 _LEAST_READING_SECONDS = 30
 _SECONDS_BETWEEN_REPORTS = 2
+
+
+@dataclass(frozen=True)
+class ForecastArguments:
+    """Those of automl_fit_forecast, as they were given."""
+
+    source: str
+    target: str
+    time_column: str
+    horizon: int
+    budget: str
+    name: str | None
+    options: str
 
 
 @dataclass(frozen=True)
@@ -54,32 +65,28 @@ class ForecastCall:
         return [c for c in columns if c.name.casefold() not in folded and c.family != "other"]
 
 
-def check_call(
-    session: Session,
-    source: str,
-    target: str,
-    time_column: str,
-    horizon: int,
-    budget: str,
-    name: str | None,
-    options: str,
-) -> ForecastCall:
-    seconds, found = parse_budget(budget), session.resolve(source)
-    columns, parsed = (
-        (found.column(target), found.column(time_column)),
-        parse_options(options, found),
-    )
+def check_call(session: Session, given: ForecastArguments) -> ForecastCall:
+    seconds, source = parse_budget(given.budget), session.resolve(given.source)
+    target, moment = source.column(given.target), source.column(given.time_column)
+    options, horizon = parse_options(given.options, source), given.horizon
     if not 1 <= horizon <= MAX_HORIZON:
         raise InvalidArgument(f"The horizon must be from 1 to {MAX_HORIZON} periods, not {horizon}")
-    _check_roles(*columns, parsed)
-    threads, memory = resources(session, parsed.threads, parsed.memory, seconds)
-    future = None if parsed.future is None else session.resolve(parsed.future)
+    _check_roles(target, moment, options)
+    threads, memory = resources(session, options.threads, options.memory, seconds)
+    future = None if options.future is None else session.resolve(options.future)
     lasting = future.lasting_sql if future else None
-    parsed = replace(parsed, threads=threads, memory=memory, future=lasting)
-    chosen = claim_name(session, found, columns[0].name, name, forecast=True)
-    given = json.dumps(json.loads(options))
-    call = ForecastCall(found, *columns, horizon, seconds, chosen, parsed, given, future)
-    if future and not (future.column(call.time.name) and call.known):
+    call = ForecastCall(
+        source=source,
+        target=target,
+        time=moment,
+        horizon=horizon,
+        seconds=seconds,
+        name=claim_name(session, source, target.name, given.name, forecast=True),
+        options=replace(options, threads=threads, memory=memory, future=lasting),
+        options_json=json.dumps(json.loads(given.options)),
+        future=future,
+    )
+    if future and not (future.column(moment.name) and call.known):
         raise InvalidArgument(f'"{future.name}" has no column besides the keys and the time')
     return call
 
@@ -94,20 +101,27 @@ def _check_roles(target: SourceColumn, time: SourceColumn, options: ForecastOpti
         raise InvalidArgument(f'The time "{time.name}" has the type {time.type}, which has no date')
 
 
-def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> Version:
+def fit(session: Session, call: ForecastCall) -> Version:
     session.check_writable()
+    new, result = train(session, call)
+    announce = partial(summarise, session, call, result)
+    return save(session, new, call.options.promote, result.fallback, announce)
+
+
+def train(
+    session: Session, call: ForecastCall, rival: bytes | None = None
+) -> tuple[NewVersion, ForecastResult]:
     with start_trainer(session, _PIPELINE) as trainer:
-        request, journal = _read(session, call), None
+        request, journal = replace(_read(session, call), rival=rival), None
         lineage = lineage_of(session, call.source, request.table, hash_rows(request.table), True)
         if job := session.job:
+            request, journal = rejoin_whole(session, job, request, lineage.fingerprint)
             job.on_cancel(trainer.stop)
-            journal = Journal(job.checkpoints(), job.save_checkpoint)
         result = trainer.call(
             f"{_PIPELINE}.fit", request, ForecastResult, session.report, session.poll, journal
         )
     provenance = Provenance(
-        origin="retrain" if parent else "fit",
-        parent=parent.version if parent else None,
+        origin="fit",
         source=call.source.identity,
         source_sql=call.source.lasting_sql,
         source_rows=len(request.table),
@@ -122,8 +136,7 @@ def fit(session: Session, call: ForecastCall, parent: Version | None = None) -> 
     new = NewVersion(
         call.name, result.blob, kind, result.score, provenance, [*records, [lineage]], files
     )
-    summarise = partial(_summarise, session, call, result)
-    return save(session, new, call.options.promote, result.fallback, summarise)
+    return new, result
 
 
 def _read(session: Session, call: ForecastCall) -> ForecastRequest:
@@ -172,7 +185,7 @@ def _watch(session: Session, call: ForecastCall) -> Callable[[int], None]:
     return on_batch
 
 
-def _summarise(
+def summarise(
     session: Session, call: ForecastCall, result: ForecastResult, version: Version
 ) -> None:
     score = result.score
@@ -186,26 +199,3 @@ def _summarise(
         session.report(Notice(f"{text}; naive has {figure(score.baseline)}."))
     for finding in result.findings:
         session.report(Notice(finding.message, warning=finding.severity == "warning"))
-
-
-def check_rematch(
-    session: Session, champion: Version, budget: str | None, source: str | None
-) -> ForecastCall:
-    """The champion's own fit. The horizon counts periods, so the period must stay as it was."""
-    source = rematch.source_name(session, champion, source)
-    plan = open_forecaster(session, champion).plan
-    same = {"series": plan.columns.keys, "totals": plan.columns.totals, "future": plan.future}
-    same |= {"metric": plan.metric, "level": plan.level, "timezone": plan.grid.calendar.zone}
-    if plan.grid.raw:
-        same |= {"frequency": str(plan.grid.calendar), "aggregate": plan.grid.aggregate}
-    options = {key: value for key, value in same.items() if value} | {"gaps": plan.grid.gaps}
-    given = json.dumps(options | json.loads(champion.options or "{}") | {"promote": True})
-    budget = rematch.budget(champion, budget)
-    arguments = (champion.target, plan.columns.time.name, plan.horizon, budget, champion.name)
-    return check_call(session, source, *arguments, given)
-
-
-def retrain(session: Session, champion: Version, budget: str | None, source: str | None) -> Version:
-    """The new version takes over, since it starts from later history, unless time ran out."""
-    fit(session, check_rematch(session, champion, budget, source), champion)
-    return versions.find(session, champion.name)

@@ -14,6 +14,7 @@ from dbautoml.forecasting import output
 from dbautoml.forecasting.blob import read_blob, read_plan
 from dbautoml.forecasting.intervals import check_level
 from dbautoml.forecasting.model import Model, Plan
+from dbautoml.forecasting.panel import Panel
 from dbautoml.forecasting.results import Backtested, Forecast, Moment
 from dbautoml.manifest import Column
 from dbautoml.records import Score
@@ -89,10 +90,15 @@ def forecast(
     session: Session, model: str, source: str | None, level: float | None, future: str | None
 ) -> Table[Forecast]:
     level = level if level is None else check_level(level)
-    opened = open_forecaster(session, versions.find_granted(session, model))
+    version = versions.find_granted(session, model)
+    opened = open_forecaster(session, version)
     history, plans = _inputs(session, opened.plan, source, future)
-    newer = None if history is None else opened.tabulated(history)
-    return Table(output.forecast_table(opened.updated(newer, plans, session.poll), level))
+    if history is None:
+        moved = opened.updated(None, plans, session.poll)
+    else:
+        move = opened.updated if session.owns(version.owner) else opened.confined_to
+        moved = move(opened.tabulated(history), plans, session.poll)
+    return Table(output.forecast_table(moved, level))
 
 
 def timeline(
@@ -102,30 +108,28 @@ def timeline(
     level = level if level is None else check_level(level)
     version = (versions.find if source is None else versions.find_granted)(session, model)
     opened = open_forecaster(session, version)
-    return _timeline(
-        session, version, opened, *_inputs(session, opened.plan, source, future), level
-    )
+    history, plans = _inputs(session, opened.plan, source, future)
+    if history is None:
+        moved, shown = opened.updated(None, plans, session.poll), opened.panel
+    else:
+        moved, shown = _from_rows(session, opened, history, plans)
+    return Table(output.timeline_table(moved, shown, version.reference, level))
 
 
 def timeline_of(
     session: Session, version: Version, history: pa.Table, plans: pa.Table | None
 ) -> Table[Moment]:
     """For a view that has read the rows itself."""
-    return _timeline(session, version, open_forecaster(session, version), history, plans, None)
+    moved, shown = _from_rows(session, open_forecaster(session, version), history, plans)
+    return Table(output.timeline_table(moved, shown, version.reference, None))
 
 
-def _timeline(
-    session: Session,
-    version: Version,
-    model: Model,
-    history: pa.Table | None,
-    plans: pa.Table | None,
-    level: float | None,
-) -> Table[Moment]:
-    newer = None if history is None else model.tabulated(history)
-    updated = model.updated(newer, plans, session.poll)
-    shown = model.panel if newer is None else model.with_totals(newer)
-    return Table(output.timeline_table(updated, shown, version.reference, level))
+def _from_rows(
+    session: Session, model: Model, history: pa.Table, plans: pa.Table | None
+) -> tuple[Model, Panel]:
+    """A timeline forecasts from the rows that it shows. A view cannot tell whose they are."""
+    newer = model.tabulated(history)
+    return model.confined_to(newer, plans, session.poll), model.with_totals(newer)
 
 
 def backtest(session: Session, model: str) -> Table[Backtested]:

@@ -18,10 +18,8 @@ _FEWEST_PERIODS, _HORIZONS_OF_HISTORY = 60, 5
 
 
 def report(session: Session, version: Version, records: Records) -> str:
-    model, file = (
-        open_forecaster(session, version),
-        details.read_file(session, version, BACKTEST_FILE),
-    )
+    model = open_forecaster(session, version)
+    file = details.read_file(session, version, BACKTEST_FILE)
     judgement, tested = read_backtest(file) if file else (None, None)
     plan = model.plan
     facts = ForecastFacts(

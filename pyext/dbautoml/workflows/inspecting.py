@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dbautoml.catalog import details, versions
 from dbautoml.catalog.versions import Version
-from dbautoml.errors import DataError, UnknownColumn
+from dbautoml.errors import DataError, UnknownColumn, UnknownTable
 from dbautoml.manifest import Column
 from dbautoml.scoring.values import match_columns
 from dbautoml.session import Scan, Session, Source, SourceColumn
@@ -35,6 +35,15 @@ def _open(session: Session, version: Version) -> Opened:
     scorer = CACHE.get(version.ticket, partial(versions.read_blob, session, version))
     files = partial(details.read_file, session, version)
     return Opened(version, Served(version.ticket, scorer, files, session.poll))
+
+
+def own_source(session: Session, version: Version) -> Source | None:
+    """The source that it was fitted from, if that is still here."""
+    try:
+        source = session.resolve(version.source_sql) if version.source_sql else None
+    except UnknownTable:
+        return None
+    return source if source and source.identity == version.source else None
 
 
 def columns_for(source: Source, columns: Sequence[Column]) -> list[SourceColumn]:

@@ -21,7 +21,8 @@ from dbautoml.session import (
     Source,
     SourceColumn,
 )
-from dbautoml.workflows.distil import SqlReady, own_source, sql_ready
+from dbautoml.workflows.distil import SqlReady, sql_ready
+from dbautoml.workflows.inspecting import own_source
 from dbautoml.workflows.outputs import outputs_for
 
 _FAMILIES: Mapping[Family, writer.Family] = {
@@ -152,5 +153,9 @@ def _sql_column(prefix: str, column: SourceColumn) -> writer.SqlColumn:
     sql = prefix + identifier(column.name)
     if column.family == "money":
         sql = f"CAST({sql} AS numeric)"
+    elif column.family in ("time", "timestamp"):
+        # A model reads a time without its zone. And DuckDB misjudges the range of the epoch of a
+        # TIMESTAMP_NS or its kin, and so would fold a test of that range to false.
+        sql = f"CAST({sql} AS {column.family})"
     is_decimal = column.type.lower().startswith(("numeric", "decimal", "hugeint"))
     return writer.SqlColumn(sql, "decimal" if is_decimal else _FAMILIES[column.family])

@@ -16,7 +16,6 @@ from dbautoml.errors import InvalidArgument
 from dbautoml.lineage import Lineage
 from dbautoml.messages import Notice
 from dbautoml.metrics import REPORTED
-from dbautoml.records import Finding, FitResult
 from dbautoml.session import Session
 from dbautoml.training.request import FitRequest
 from dbautoml.workflows import rematch
@@ -45,10 +44,8 @@ def check_rematch(
     session: Session, champion: Version, budget: str | None, source: str | None
 ) -> FitCall:
     """The champion's own fit, for the same task and metric."""
-    source, budget = (
-        rematch.source_name(session, champion, source),
-        rematch.budget(champion, budget),
-    )
+    source = rematch.source_name(session, champion, source)
+    budget = rematch.budget(champion, budget)
     manifest = open_model(session, champion.reference).model.manifest
     options = json.dumps(json.loads(champion.options or "{}") | options_like(manifest))
     call = check_call(session, source, champion.target, budget, champion.name, options)
@@ -61,9 +58,9 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
     session.check_writable()
     champion = find_champion(session, model)
     if champion.task == "forecast":
-        from dbautoml.workflows import fit_forecast
+        from dbautoml.workflows import retrain_forecast
 
-        return fit_forecast.retrain(session, champion, budget, source)
+        return retrain_forecast.retrain(session, champion, budget, source)
     source = rematch.source_name(session, champion, source)
     call = check_rematch(session, champion, budget, source)
     with start_trainer(session) as trainer:
@@ -79,17 +76,15 @@ def retrain(session: Session, model: str, budget: str | None, source: str | None
         judges = _choose_judges(rows.request, new_rows)
         lessons = replace(rows, request=_without(rows.request, judges))
         new, result = train(session, trainer, call, lessons)
-    provenance = replace(
-        new.provenance,
-        origin="retrain",
-        parent=champion.version,
-        source_rows=rows.request.source_rows,
-    )
-    challenger = versions.add(session, replace(new, provenance=provenance), activate=False)
+    provenance = replace(new.provenance, source_rows=rows.request.source_rows)
+    challenger = rematch.add_challenger(session, replace(new, provenance=provenance), champion)
     summarise(session, challenger, result)
     held_out = rows.request.table.append_column("automl_label", rows.request.labels).filter(judges)
     contests = compare(session, challenger.reference, champion.reference, source, held_out)
-    return _decide(session, challenger, champion, result, contests, len(held_out))
+    figures, is_no_worse = _standing(contests)
+    figures = f"on {len(held_out):,} new rows: {figures}"
+    verdict = rematch.Verdict(figures, not is_no_worse, result.fallback)
+    return rematch.decide(session, challenger, champion, verdict)
 
 
 def _unseen(session: Session, champion: Version, call: FitCall, request: FitRequest) -> Mask:
@@ -138,38 +133,7 @@ def _without(request: FitRequest, judges: Mask) -> FitRequest:
     )
 
 
-def _decide(
-    session: Session,
-    challenger: Version,
-    champion: Version,
-    result: FitResult,
-    contests: list[Contest],
-    rows: int,
-) -> Version:
-    figures, is_no_worse = _verdict(contests)
-    with session.atomic():
-        versions.lock(session, champion.name)
-        active = versions.find(session, champion.name)
-        obstacles = {
-            "the job was cancelled": session.job and session.job.was_cancelled(),
-            f"{active.reference} was promoted meanwhile": active.version != champion.version,
-            "the fit reached only a fallback model": result.fallback,
-            "it is worse": not is_no_worse,
-        }
-        obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
-        text = (
-            f"{challenger.reference} against {champion.reference} on {rows:,} new rows: {figures}. "
-        )
-        text += f"It stays inactive, since {obstacle}." if obstacle else "It is now active."
-        finding = Finding("retrain", "warning" if obstacle else "note", None, text)
-        details.write_records(session, challenger, [finding], first=len(result.findings))
-        if not obstacle:
-            versions.promote(session, challenger, "retrain")
-    session.report(Notice(text, warning=bool(obstacle)))
-    return versions.find(session, champion.name)
-
-
-def _verdict(contests: list[Contest]) -> tuple[str, bool]:
+def _standing(contests: list[Contest]) -> tuple[str, bool]:
     """By the model's own metric, which comes first, or else by a loss that these rows define."""
     losses = [each for each in contests if not REPORTED[each.metric].higher_is_better]
     for contest in (*contests[:1], *losses):

@@ -57,11 +57,14 @@ def catalog_is_whole(query: Query) -> str:
     return f"whole, with {versions:,} versions in {(size or 0) / 2**20:,.1f} MB"
 
 
-def models_load(query: Query, load: Callable[[str], object]) -> str:
-    active = query("SELECT name || '@' || version FROM automl.models WHERE active")
-    for (reference,) in active:
+def models_load(query: Query, load_scorer: Callable[[str], object]) -> str:
+    active = query("SELECT name || '@' || version, task FROM automl.models WHERE active")
+    for reference, task in active:
         try:
-            load(reference)
+            if task == "forecast":
+                query(f"SELECT count(*) FROM automl_forecast({literal(reference)})")
+            else:
+                load_scorer(reference)
         except Exception as error:
             raise SetupError(f"{reference} does not load: {describe(error) or error}") from None
     return f"{len(active):,} active, and each loads"

@@ -36,7 +36,8 @@ def _room() -> str:
         raise Concern(f"A fit may use only {memory:.1f} GB of memory", "It will sample its rows.")
     if free < 1:
         raise Concern(f"{folder} has {free:.1f} GB free", "Free some space, or set TMPDIR.")
-    return f"a fit may use {limits.worker_count(None)} cores and {memory:.0f} GB of memory"
+    cores = limits.worker_count(None)
+    return f"a fit may use {cores} core{'s' * (cores > 1)} and {memory:.0f} GB of memory"
 
 
 def _libraries() -> str:

@@ -2,7 +2,8 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import psycopg
 
@@ -95,15 +96,22 @@ class _Database:
 
     def models(self) -> str:
         serve = "SELECT automl.serve(%s)"
-        return checks.models_load(self._query, lambda model: value(self._connection, serve, model))
+        with self._trying():
+            return checks.models_load(self._query, partial(value, self._connection, serve))
 
     def fitting(self) -> str:
         if value(self._connection, "SHOW transaction_read_only") == "on":
             return "not tried, since the server is read-only"
+        with self._trying():
+            return checks.fit_and_predict(self._query, f"doctor_{secrets.token_hex(4)}")
+
+    @contextmanager
+    def _trying(self) -> Iterator[None]:
+        """Our functions are on the path, and whatever they write is undone."""
         with self._connection.transaction(force_rollback=True):
             self._query(f"SET LOCAL search_path = pg_catalog, {value(self._connection, _SCHEMA)}")
             self._query("SET LOCAL statement_timeout = '2 min'")
-            return checks.fit_and_predict(self._query, f"doctor_{secrets.token_hex(4)}")
+            yield
 
     def jobs(self) -> str:
         stuck = self._query("SELECT id, message FROM automl.jobs WHERE stage = 'no worker'")

@@ -11,6 +11,7 @@ from dbautoml.forecasting.fitting.search import Search
 from dbautoml.forecasting.intervals import Intervals
 from dbautoml.forecasting.model import Plan
 from dbautoml.records import Score
+from dbautoml.scoring.model import Floats
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Examination:
     judgement: Judgement | None
     file: bytes | None
     intervals: Intervals
+    forecasts: Floats  # of the served blend
 
 
 def examine(
@@ -35,7 +37,7 @@ def examine(
     forecasts = {SERVED: served[1], **search.forecasts(1)}
     score = judging.score(window, forecasts, plan.metric)
     if score.value is None:
-        return Examination(score, None, None, intervals)
+        return Examination(score, None, None, intervals, served[1])
     seconds = {
         m: t.fit_seconds + t.forecast_seconds * len(backtest.series)
         for m, t in search.tried.items()
@@ -44,4 +46,4 @@ def examine(
     # The band that is measured here has not seen these errors. The one that is served has.
     shown = judging.tested(window, forecasts, calibrate(*earlier.halves(), by, lag), by, plan)
     judgement = judging.judge(window, forecasts, seconds, shown)
-    return Examination(score, judgement, write_backtest(judgement, shown), intervals)
+    return Examination(score, judgement, write_backtest(judgement, shown), intervals, served[1])

@@ -175,7 +175,8 @@ def _lightgbm(lesson: Lesson) -> Parameters:
         settings, lightgbm.Dataset(train, targets, weight=weights, params=settings)
     )
     for _ in range(rounds):
-        if booster.update() or time.monotonic() > lesson.deadline:
+        booster.update()  # A round with no split ends nothing: the next has other features.
+        if time.monotonic() > lesson.deadline:
             break
     binned = Binned(train, train[:0], np.arange(len(edges), dtype=np.int32), edges)
     return _tree_graph(read_trees(booster.model_to_string(), binned, 1), len(edges))

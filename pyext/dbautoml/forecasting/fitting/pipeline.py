@@ -11,6 +11,7 @@ from dbautoml.forecasting.fitting.backtest import Backtest
 from dbautoml.forecasting.fitting.examination import examine
 from dbautoml.forecasting.fitting.lab import Lab
 from dbautoml.forecasting.fitting.reading import read_series
+from dbautoml.forecasting.fitting.rival import Rival
 from dbautoml.forecasting.fitting.search import Search, backtest_methods, refit
 from dbautoml.forecasting.forecaster import Forecaster, Member
 from dbautoml.forecasting.methods import BASELINES
@@ -28,6 +29,7 @@ def fit(request: ForecastRequest, link: Link) -> ForecastResult:
         plan = reading.plan
         plain = Forecaster(reading.panel, plan.outlook, plan.columns.totals)
         backtest = Backtest.of(plain, reading.layout, plan.metric, request.options.seed)
+        rival = Rival.of(request, reading, backtest.test)
         decide(summary := wording.describe_series(plan, len(plain.panel)))
     with lab.stage("effects") as decide:
         outside = effects.choose(lab, plain, backtest, plan)
@@ -62,6 +64,7 @@ def fit(request: ForecastRequest, link: Link) -> ForecastResult:
         stages=tuple(lab.stages),
         trials=tuple(lab.trials),
         leaderboard=tuple(wording.leaderboard(test.judgement, choice.weights, search.tried)),
+        contest=rival.against(test.forecasts) if rival else None,
     )
 
 
