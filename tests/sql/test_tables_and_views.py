@@ -98,3 +98,11 @@ def test_a_view_keeps_to_its_source_wherever_it_is_made(db):
     assert db.value("SELECT count(probability) FROM bi.risk") == 600
     db.run("CREATE TEMP TABLE brief AS SELECT * FROM customers")
     db.refuses("temporary", "SELECT automl_create_view('churn', 'brief', 'risk')")
+
+
+def test_a_view_is_not_replaced_by_one_that_reads_itself(db):
+    create = "SELECT automl_create_view('spend', $1, $2)"
+    db.value(create, "customers", "first")
+    db.value(create, "first", "second")
+    db.refuses("recursion", create, "second", "first")
+    assert db.value("SELECT count(prediction) FROM first") == 600

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 SMALL = "intfloat/e5-small-v2"
 BASE = "google-bert/bert-base-uncased"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-DEFAULTS = (SMALL, BASE, MULTILINGUAL)
 
 _ENGLISH = re.compile(r"\b(?:the|and|of|to|is|for|with|this|that|it|was|not|you|my)\b")
 # Common in other languages that are written with few accents.

@@ -68,9 +68,7 @@ class Thinner:
             self._held_bytes = table.nbytes
 
     def _is_text(self, table: pa.Table, column: int) -> bool:
-        first, asked = (
-            plain(table[column][:_ROWS_TO_JUDGE]),
-            self._types.get(table.field(column).name),
-        )
+        first = plain(table[column][:_ROWS_TO_JUDGE])
+        asked = self._types.get(table.field(column).name)
         is_string = pa.types.is_string(first.type) or pa.types.is_large_string(first.type)
         return is_string and (asked == "text" if asked else is_free_text(first))

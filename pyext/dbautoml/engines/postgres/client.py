@@ -88,9 +88,10 @@ def _to_psycopg_style(sql: str) -> tuple[str, list[int | str] | None]:
 def _reordered(parameters: Any, order: Sequence[int | str] | None) -> Any:
     if order is None:
         return parameters
-    if len(set(order)) != len(parameters):
+    given = parameters if isinstance(parameters, Mapping) else range(len(parameters))
+    if set(order) != set(given):
         message = (
-            f"The statement has {len(set(order))} parameters, but {len(parameters)} were given"
+            f"The statement's {len(set(order))} parameters do not match the {len(given)} given"
         )
         raise psycopg.ProgrammingError(message)
     return [parameters[key] for key in order]
@@ -148,8 +149,6 @@ def _constant(sql: str, nodes: Sequence[Node], parameters: Any) -> str | None:
     if isinstance(parameters, Mapping):
         value = parameters.get(mark[1])
     else:
-        earlier = [
-            each for each in _PLACEHOLDER.finditer(sql, 0, nodes[0].start) if each[0] != "%%"
-        ]
-        value = parameters[len(earlier)] if len(earlier) < len(parameters) else None
+        earlier = sum(each[0] != "%%" for each in _PLACEHOLDER.finditer(sql, 0, nodes[0].start))
+        value = parameters[earlier] if earlier < len(parameters) else None
     return value if isinstance(value, str) else None

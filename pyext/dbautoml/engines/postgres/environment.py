@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import dbautoml
@@ -111,8 +112,11 @@ class Environment:
         if uv := os.environ.get("UV") or shutil.which("uv"):
             installer = [uv, "pip", "install", "--python", self.python]
             installer += ["--compile-bytecode", "--link-mode", "copy"]
-        else:
+        elif find_spec("pip"):
             installer = [sys.executable, "-m", "pip", "--python", self.python, "install"]
+        else:
+            hint = 'Under sudo, keep your PATH: sudo env "PATH=$PATH" dbautoml install URL'
+            raise SetupError("Neither uv nor pip is at hand to install the libraries", hint)
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
             constraints.write("\n".join(pins))
             constraints.flush()

@@ -67,7 +67,9 @@ def uninstall(server: Server, say: Say) -> None:
     with server.connect_as_superuser() as connection, _as_administrator():
         folder = _extension_folder(connection)
         if asking.extension_version(connection):
-            _drop_extension(connection)
+            with connection.transaction():
+                asking.refuse_while_models(connection, "automl_drop")
+                connection.execute("DROP EXTENSION automl")
             say(f'Dropped the extension from the database "{connection.info.dbname}".')
         if others := [each.info.dbname for each in server.databases_with_extension(connection)]:
             say(f"Its files stay, for the databases that still have it: {', '.join(others)}.")
@@ -118,16 +120,6 @@ def _update(connection: Connection, say: Say) -> None:
         f'A long transaction in the database "{database}" keeps the catalog from being updated',
         "Run this command again when it has ended.",
     )
-
-
-def _drop_extension(connection: Connection) -> None:
-    with connection.transaction():
-        connection.execute("LOCK automl.stored_names")
-        names = connection.execute("SELECT name FROM automl.stored_names ORDER BY 1").fetchall()
-        if names:
-            listed = ", ".join(name for (name,) in names[:10])
-            raise InUse(f"The database still has models: {listed}", "Drop them with automl_drop.")
-        connection.execute("DROP EXTENSION automl")
 
 
 @contextmanager

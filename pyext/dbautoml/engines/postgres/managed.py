@@ -9,12 +9,11 @@ from dbautoml import __version__
 from dbautoml.catalog import scripts
 from dbautoml.declare import Budget, Field, Json, SqlFunction
 from dbautoml.engines.attempt import can_queue
-from dbautoml.engines.postgres.server import Connection, Server
+from dbautoml.engines.postgres.server import Connection, Server, check_version, refuse_while_models
 from dbautoml.errors import InUse, PermissionDenied, SetupError
 from dbautoml.quoting import identifier, literal
 from dbautoml.udfs import functions
 
-_OLDEST_SERVER = 14
 # It marks the generated functions, which may be outside our schema.
 _MARK = "dbautoml, with no PL/Python: "
 _OWN_FUNCTIONS = """
@@ -44,8 +43,7 @@ def is_managed(connection: Connection) -> bool:
 def install(url: str, say: Callable[[str], None]) -> None:
     """Run again, it upgrades."""
     with Server(url).connect() as connection, connection.transaction():
-        if connection.info.server_version < _OLDEST_SERVER * 10_000:
-            raise SetupError(f"dbautoml needs Postgres {_OLDEST_SERVER} or later")
+        check_version(connection)
         if _become_owner(connection):
             home = _drop_functions(connection) or _home(connection)
         else:
@@ -62,13 +60,10 @@ def uninstall(url: str, say: Callable[[str], None]) -> None:
     with Server(url).connect() as connection, connection.transaction():
         if not _become_owner(connection):
             raise SetupError("dbautoml is not installed in this database")
-        connection.execute("LOCK automl.stored_names")
-        for what, sql, hint in (
-            ("models", "SELECT name FROM automl.stored_names", "Drop them with automl_drop_async."),
-            ("views of the catalog", _DEPENDENTS, "Drop them first."),
-        ):
-            if names := sorted(name for (name,) in connection.execute(sql)):
-                raise InUse(f"The database still has {what}: {', '.join(names[:10])}", hint)
+        refuse_while_models(connection, "automl_drop_async")
+        if views := sorted(name for (name,) in connection.execute(_DEPENDENTS)):
+            message = f"The database still has views of the catalog: {', '.join(views[:10])}"
+            raise InUse(message, "Drop them first.")
         _drop_functions(connection)
         connection.execute("DROP SCHEMA automl CASCADE")
         database = connection.info.dbname

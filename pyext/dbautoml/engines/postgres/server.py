@@ -10,7 +10,7 @@ from typing import Any
 
 import psycopg
 
-from dbautoml.errors import SetupError
+from dbautoml.errors import InUse, SetupError
 
 Connection = psycopg.Connection[Any]
 
@@ -94,6 +94,14 @@ def folder(connection: Connection, name: str) -> Path:
 def check_version(connection: Connection) -> None:
     if connection.info.server_version < _OLDEST_SERVER * 10_000:
         raise SetupError(f"dbautoml needs Postgres {_OLDEST_SERVER} or later")
+
+
+def refuse_while_models(connection: Connection, dropper: str) -> None:
+    """Call it in a transaction, until whose end no model can be added."""
+    connection.execute("LOCK automl.stored_names")
+    listed = connection.execute("SELECT name FROM automl.stored_names ORDER BY 1 LIMIT 10")
+    if names := ", ".join(name for (name,) in listed):
+        raise InUse(f"The database still has models: {names}", f"Drop them with {dropper}.")
 
 
 def check_plpython(connection: Connection) -> None:

@@ -59,6 +59,7 @@ def write(destination: Relation, query: str) -> None:
     unneeded = caller.query(_OWN_FUNCTIONS, view)
     caller.execute(f"CREATE OR REPLACE VIEW {destination.sql} AS {query}")
     caller.execute(f"COMMENT ON VIEW {destination.sql} IS {literal(VIEW_COMMENT)}")
+    caller.execute(f"SELECT FROM {destination.sql} LIMIT 0")  # Refuses one that now reads itself.
     for function, table, _ in unneeded:
         caller.execute(f"DROP FUNCTION {function}")
         caller.execute(f"DROP TABLE {table}")

@@ -27,7 +27,8 @@ _SHARE = 0.75
 
 
 def check_extras(options: FitOptions) -> None:
-    for module in ("tokenizers", "safetensors", *["torch"] * (options.text == "finetune")):
+    """The largest first, since it includes the other."""
+    for module in (*["torch"] * (options.text == "finetune"), "tokenizers", "safetensors"):
         check_installed(module)
 
 

@@ -50,10 +50,8 @@ def _term_matrix(texts: pa.Array, counted: int, most: int) -> TermMatrix:
 
 def _choose_flags(matrix: TermMatrix, labels: Labelled) -> Indices:
     """The words that clearly bear on the target, and then the commonest."""
-    words, rows = (
-        np.flatnonzero(list(map(is_word, matrix.terms)))[:_FLAG_CHOICES],
-        len(labels.weight),
-    )
+    words = np.flatnonzero(list(map(is_word, matrix.terms)))[:_FLAG_CHOICES]
+    rows = len(labels.weight)
     held = (matrix.rows[:rows, words] > 0).astype(np.float32)
     counts, centred = held.sum(axis=0), labels.wanted - labels.wanted.mean(axis=0)
     chance = np.outer(counts * (1 - counts / rows), centred.var(axis=0)) + 1

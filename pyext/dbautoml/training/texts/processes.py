@@ -53,9 +53,20 @@ def run_here(
         if lab.left() <= 0:
             pool.end_by(0)
     for run in (each for each in runs if each.error):
-        span = run.started - lab.clock.started, run.seconds
-        rows, number = len(lab.dataset), len(lab.trials) + 1
         lab.trials.append(
-            TrialRecord(number, "text", work, {}, rows, 1, 1, "failed", None, *span, run.error)
+            TrialRecord(
+                trial=len(lab.trials) + 1,
+                stage="text",
+                algorithm=work,
+                params={},
+                rows=len(lab.dataset),
+                features=1,
+                folds=1,
+                state="failed",
+                score=None,
+                started=run.started - lab.clock.started,
+                seconds=run.seconds,
+                error=run.error,
+            )
         )
     return runs

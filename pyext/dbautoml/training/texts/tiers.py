@@ -68,10 +68,8 @@ class Tiers:
         left = self._lab.deadline_in(self._seconds("ngrams", 0))
         for done, column in enumerate(self._columns):
             if not self._has("ngrams", (column,)):
-                recipe, seconds = (
-                    ReaderRecipe("ngrams", (column,)),
-                    left() / (len(self._columns) - done),
-                )
+                recipe = ReaderRecipe("ngrams", (column,))
+                seconds = left() / (len(self._columns) - done)
                 self._adopt("ngrams", fit_ngrams(self._lab, recipe, seconds))
 
     def _fit_embedded(self, plan: Plan, recipe: ReaderRecipe) -> None:

@@ -77,11 +77,19 @@ def _judge(target: Target, scale: TargetScale, held: Singles) -> tuple[float, tu
 
 
 def _record(lab: Lab, recipe: ReaderRecipe, rows: int, attempt: Attempt) -> None:
-    settings = replace(recipe, schedule=attempt.schedule).settings()
     lab.trials.append(
         TrialRecord(
-            len(lab.trials) + 1, "text", "finetune", settings, rows, len(recipe.columns), 1,
-            "stopped" if attempt.was_cut else "done",
-            finite(attempt.score), attempt.started - lab.clock.started, attempt.seconds, None,
+            trial=len(lab.trials) + 1,
+            stage="text",
+            algorithm="finetune",
+            params=replace(recipe, schedule=attempt.schedule).settings(),
+            rows=rows,
+            features=len(recipe.columns),
+            folds=1,
+            state="stopped" if attempt.was_cut else "done",
+            score=finite(attempt.score),
+            started=attempt.started - lab.clock.started,
+            seconds=attempt.seconds,
+            error=None,
         )
-    )  # fmt: skip
+    )
