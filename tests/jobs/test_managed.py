@@ -89,6 +89,7 @@ def test_each_role_has_its_own_jobs_and_rights(with_model, new_role, start_worke
     db, bob = with_model, new_role("bob")
     others = db.value("SELECT automl_grant_async('churn', $1)", bob)
     assert "No worker is running" in db.messages[-1].text
+    Worker(db.url).serve(once=True)
     db.run(f"GRANT SELECT ON customers TO {bob}; RESET SESSION AUTHORIZATION")
     db.run(f"GRANT {bob} TO {db.owner}; SET SESSION AUTHORIZATION {bob}")
     assert db.rows("SELECT * FROM automl.jobs") == []
