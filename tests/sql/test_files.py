@@ -155,6 +155,12 @@ def test_every_row_has_a_say_in_the_type(read):
     assert rows[-1] == (2.5, "about 3") and '"b" is mostly numbers' in notes
 
 
+def test_a_day_that_does_not_exist_keeps_its_column_as_text(read):
+    _, rows, notes = read("a,b\n2024-02-29,inf\n2023-02-29,1.5\n  ,NaN\n")
+    assert rows == [("2024-02-29", None), ("2023-02-29", 1.5), (None, None)]
+    assert "do not exist" in notes
+
+
 def test_past_the_survey_a_cell_that_does_not_fit_is_an_error(read, monkeypatch):
     monkeypatch.setattr(files.survey, "SURVEYED_CELLS", 4)
     with pytest.raises(duckdb.Error, match=r'"a" .* holds numbers, but also "2.5"'):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from dbautoml.engines.duckdb.files import survey
 from dbautoml.engines.duckdb.files.conversions import Conversion, conversions
@@ -52,44 +53,64 @@ class Column:
         return _MISSING[1:] if is_coded and not words & {"YES", "NO"} else _MISSING
 
     def sql(self, path: str) -> str:
+        """One CASE: with several for each column, DuckDB plans a wide file in quadratic time."""
         cell = self.cell
         if not self.options:
+            is_long = f"strlen({cell}) > {max(map(len, _MISSING))}"
             is_missing = _is_among(cell, self.missing_words)
-            return f"CASE WHEN NOT {is_missing} THEN nfc_normalize({cell}) END"
+            return f"CASE WHEN {is_long} OR NOT {is_missing} THEN nfc_normalize({cell}) END"
         chosen = self.options[0]
         before = literal(f'The column "{self.name}" of "{path}" holds {chosen.noun}, but also "')
         complaint = f"""error({before} || left({cell}, 40) || '"')"""
-        return f"coalesce({chosen.sql(cell)}, CASE WHEN NOT {self.is_missing} THEN {complaint} END)"
+        test, value = (each.replace("@", cell) for each in (chosen.test, chosen.value))
+        value = f"coalesce({value}, {complaint})" if chosen.may_fail else value
+        return f"CASE WHEN {test} THEN {value} WHEN NOT {self.is_missing} THEN {complaint} END"
 
 
 def _is_among(value: str, words: Sequence[str]) -> str:
-    """Not IN, which DuckDB plans as a join: one for each column would take minutes."""
-    return f"regexp_full_match({value}, {literal('|'.join(map(re.escape, words)))})"
+    """Or empty. For each column, IN would plan a join, and a pattern would be slow to compile."""
+    return f"contains({literal('~~' + '~'.join(words) + '~')}, '~' || {value} || '~')"
 
 
-def read_columns(query: Query, rows: Rows, hints: Hints) -> tuple[list[Column], list[str]]:
-    """The columns, and what the user should know about how they are read."""
+@dataclass(frozen=True)
+class Reading:
+    rows: Rows
+    columns: list[Column]
+    notes: list[str]  # what the user should know about how they are read
+    has_totals: bool  # whether any of the rows is marked as one
+
+
+def read_columns(query: Query, rows: Rows, hints: Hints) -> Reading:
     layout = rows.layout
     columns = [
         Column(name, cell, [row[at] for row in layout.first_rows if at < len(row) and row[at]])
         for at, (name, cell) in enumerate(zip(layout.names, rows.cells, strict=True))
     ]
     wanted = [at for at, column in enumerate(columns) if _may_convert(column.first_values)]
-    for at, spellings in survey.spellings(query, rows, wanted).items():
+    found = survey.spellings(query, rows, wanted)
+    has_totals = bool(found.pop(survey.TOTALS))
+    for at, spellings in found.items():
         columns[at].spellings = spellings
         if shapes := [each.shape for each in columns[at].values]:
-            columns[at].options = [c for c in conversions() if all(map(c.fits, shapes))]
+            fitting = frozenset.intersection(*map(_fitting, shapes))
+            columns[at].options = [each for each in conversions() if each in fitting]
     notes = list(filter(None, map(_about_strays, columns)))
     notes += _drop_impossible(query, rows, columns)
     notes += _settle_doubts(columns, hints, layout.separator)
     empty = {at for at in wanted if not layout.header[at] and not columns[at].spellings}
-    return [column for at, column in enumerate(columns) if at not in empty], notes
+    kept = [column for at, column in enumerate(columns) if at not in empty]
+    return Reading(rows, kept, notes, has_totals)
 
 
 def _may_convert(values: Sequence[str]) -> bool:
     """Spares the survey the columns that are plainly text."""
     shapes = {value.lower().translate(_NINES) for value in values[:50]} - _MISSING_SHAPES
-    return not shapes or any(each.fits(shape) for shape in shapes for each in conversions())
+    return not shapes or any(map(_fitting, shapes))
+
+
+@lru_cache(maxsize=4096)
+def _fitting(shape: str) -> frozenset[Conversion]:
+    return frozenset(each for each in conversions() if each.fits(shape))
 
 
 def _drop_impossible(query: Query, rows: Rows, columns: Sequence[Column]) -> Iterator[str]:
@@ -97,6 +118,7 @@ def _drop_impossible(query: Query, rows: Rows, columns: Sequence[Column]) -> Ite
     conditions: dict[object, str] = {
         (column.cell, option): f"{option.sql(column.cell)} IS NOT NULL OR {column.is_missing}"
         for column in columns
+        if any(each.shape != survey.REAL_DAY for each in column.values)
         for option in column.options
         if option.may_fail
     }

@@ -15,16 +15,20 @@ _TO_PLAIN = str.maketrans(_VARIANT_SIGNS, _PLAIN_SIGNS)
 _CLOCK = "[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?"
 _ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ZONE = " ?(?:z|utc|[-+][0-9]{2}(?::?[0-9]{2})?)"
+_INTEGER = "-?[0-9]{1,18}(?:[.]0)?"
+_DOUBLE = "[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:e[-+]?[0-9]+)?"
 
 
 @dataclass(frozen=True)
 class Conversion:
     noun: str
     pattern: str  # matches a whole cell in lower case, whatever its digits
-    template: str  # SQL, in which @ is the cell; NULL for an impossible value such as 30 February
+    # Both are SQL, in which @ is the cell: whether it is spelled in this way, and if so its value.
+    test: str
+    value: str
     # The side that it takes, where another conversion reads the same text otherwise.
     custom: str | None = None
-    # Whether a cell can match the pattern and be impossible.
+    # Whether a cell can pass the test and be impossible, as 30 February is. Its value is NULL.
     may_fail: bool = False
     takes_variant_signs: bool = False
 
@@ -34,15 +38,17 @@ class Conversion:
 
     def sql(self, cell: str) -> str:
         """NULL for a cell that is spelled in any other way."""
-        return self.template.replace("@", cell)
+        return f"CASE WHEN {self.test} THEN {self.value} END".replace("@", cell)
 
 
-def _cast(noun: str, pattern: str, sql_type: str, *, custom: str | None = None) -> Conversion:
-    fits = f"regexp_full_match(@, {literal('(?i)' + pattern)})"
-    is_moment = noun in ("dates", "times")
+def _matches(pattern: str) -> str:
+    return f"regexp_full_match(@, {literal('(?i)' + pattern)})"
+
+
+def _moment(noun: str, pattern: str, sql_type: str) -> Conversion:
     # DuckDB wants the T and the Z of a timestamp in upper case.
-    cast = f"TRY_CAST({'upper(@)' if is_moment else '@'} AS {sql_type})"
-    return Conversion(noun, pattern, f"CASE WHEN {fits} THEN {cast} END", custom, is_moment)
+    value = f"TRY_CAST(upper(@) AS {sql_type})"
+    return Conversion(noun, pattern, _matches(pattern), value, may_fail=True)
 
 
 def _written_number(mark: str, *, whole: bool) -> Conversion:
@@ -57,11 +63,9 @@ def _written_number(mark: str, *, whole: bool) -> Conversion:
     digits = f"regexp_replace({plain}, {literal(spelling.ornament_pattern(mark == ','))}, '', 'g')"
     sign = f"CASE WHEN regexp_matches({plain}, '[-)]$') THEN '-' ELSE '' END"
     signed = f"{sign} || replace(rtrim({digits}, '-'), ',', '.')"
-    template = (
-        f"CASE WHEN regexp_full_match({plain}, {literal(pattern)}) "
-        f"THEN TRY_CAST({signed} AS {'BIGINT' if whole else 'DOUBLE'}) END"
-    )
-    return Conversion("numbers", pattern, template, mark, takes_variant_signs=True)
+    test = f"regexp_full_match({plain}, {literal(pattern)})"
+    value = f"CAST({signed} AS {'BIGINT' if whole else 'DOUBLE'})"
+    return Conversion("numbers", pattern, test, value, mark, takes_variant_signs=True)
 
 
 def _written_dates() -> Iterator[Conversion]:
@@ -73,24 +77,22 @@ def _written_dates() -> Iterator[Conversion]:
             formats = [day + time for time in times]
             pattern = "|".join(spelling.date_pattern(each).numbered for each in formats)
             parsed = f"try_strptime(@, [{', '.join(map(literal, formats))}])"
-            fits = f"regexp_full_match(@, {literal('(?i)' + pattern)})"
-            template = f"CASE WHEN {fits} THEN CAST({parsed} AS {sql_type}) END"
-            yield Conversion("dates", pattern, template, customs.get(day), may_fail=True)
+            value, custom = f"CAST({parsed} AS {sql_type})", customs.get(day)
+            yield Conversion("dates", pattern, _matches(pattern), value, custom, may_fail=True)
 
 
 @cache
 def conversions() -> tuple[Conversion, ...]:
     """In order of preference."""
     return (
-        _cast("numbers", "-?[0-9]{1,18}(?:[.]0)?", "BIGINT"),
-        _cast(
-            "numbers", "[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:e[-+]?[0-9]+)?", "DOUBLE", custom="."
-        ),
+        # The commonest are tested by a cast, which is much quicker than a pattern.
+        Conversion("numbers", _INTEGER, "TRY_CAST(@ AS DOUBLE) % 1 = 0", "CAST(@ AS BIGINT)"),
+        Conversion("numbers", _DOUBLE, "isfinite(TRY_CAST(@ AS DOUBLE))", "CAST(@ AS DOUBLE)", "."),
         *(_written_number(mark, whole=whole) for mark in ".," for whole in (True, False)),
-        _cast("truth values", "true|false", "BOOLEAN"),
-        _cast("dates", _ISO_DAY, "DATE"),
-        _cast("dates", f"{_ISO_DAY}(?:[t ]{_CLOCK})?", "TIMESTAMP"),
-        _cast("dates", f"{_ISO_DAY}[t ]{_CLOCK}{_ZONE}", "TIMESTAMPTZ"),
-        _cast("times", _CLOCK, "TIME"),
+        Conversion("truth values", "true|false", _matches("true|false"), "CAST(@ AS BOOLEAN)"),
+        _moment("dates", _ISO_DAY, "DATE"),
+        _moment("dates", f"{_ISO_DAY}(?:[t ]{_CLOCK})?", "TIMESTAMP"),
+        _moment("dates", f"{_ISO_DAY}[t ]{_CLOCK}{_ZONE}", "TIMESTAMPTZ"),
+        _moment("times", _CLOCK, "TIME"),
         *_written_dates(),
     )

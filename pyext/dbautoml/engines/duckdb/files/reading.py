@@ -8,8 +8,7 @@ from typing import get_args
 
 import duckdb
 
-from dbautoml.engines.duckdb.files import survey
-from dbautoml.engines.duckdb.files.columns import Column, read_columns
+from dbautoml.engines.duckdb.files.columns import Column, Reading, read_columns
 from dbautoml.engines.duckdb.files.layout import Hints, find_layout
 from dbautoml.engines.duckdb.files.rows import Parsing, Rows, lines_query
 from dbautoml.engines.duckdb.files.survey import Query
@@ -55,28 +54,33 @@ def open_text_file(
 def _read(query: Query, path: str, hints: Hints) -> tuple[str, list[str]]:
     lines = query(f"{lines_query(path, hints.encoding)} LIMIT {_FIRST_LINES}")
     layout = find_layout([line or "" for (line,) in lines])
-    rows, totals = _parse(query, Rows(path, hints.encoding, layout, "standard"))
-    columns, notes = read_columns(query, rows, hints)
-    if totals and _totals_add_up(query, rows, columns):
-        notes.append("left out the totals")
-    else:
-        rows = replace(rows, with_totals=True)
-        if totals:
-            columns, notes = read_columns(query, rows, hints)
-            notes.append('a row that begins with "Total" or the like is read as data')
-    values = ", ".join(f"{column.sql(path)} AS {identifier(column.name)}" for column in columns)
-    sql = f"(SELECT {values} FROM ({rows.query}) WHERE {rows.header_check})"
-    return sql, [*layout.notes, *notes]
+    reading = _read_rows(query, Rows(path, hints.encoding, layout, "standard"), hints)
+    return _query(reading), [*layout.notes, *reading.notes]
 
 
-def _parse(query: Query, rows: Rows) -> tuple[Rows, int]:
-    """The rows, under the first parsing that takes them all, and how many are marked as totals."""
+def _query(reading: Reading) -> str:
+    rows = reading.rows
+    values = (f"{each.sql(rows.path)} AS {identifier(each.name)}" for each in reading.columns)
+    return f"(SELECT {', '.join(values)} FROM ({rows.query}) WHERE {rows.header_check})"
+
+
+def _read_rows(query: Query, rows: Rows, hints: Hints) -> Reading:
+    reading = _parse(query, rows, hints)
+    if not reading.has_totals:
+        return reading
+    without = read_columns(query, replace(reading.rows, with_totals=False), hints)
+    if _totals_add_up(query, reading.rows, without.columns):
+        return replace(without, notes=[*without.notes, "left out the totals"])
+    note = 'a row that begins with "Total" or the like is read as data'
+    return replace(reading, notes=[*reading.notes, note])
+
+
+def _parse(query: Query, rows: Rows, hints: Hints) -> Reading:
+    """Under the first parsing that takes all the rows."""
     errors = []
     for parsing in get_args(Parsing):
-        parsed = replace(rows, parsing=parsing)
-        everything = survey.first_rows(replace(parsed, with_totals=True))
         try:
-            return parsed, query(f"SELECT count(*) FROM {everything} WHERE {rows.is_total}")[0][0]
+            return read_columns(query, replace(rows, parsing=parsing), hints)
         except duckdb.InvalidInputException as error:
             errors.append(error)
     # Only the strict parser names the line, and it cannot where line ends are mixed.
@@ -95,9 +99,8 @@ def _totals_add_up(query: Query, rows: Rows, columns: Sequence[Column]) -> bool:
         f"abs(max({value}) FILTER ({marked}) / sum({value}) FILTER (NOT {marked}) - 1)"
         for value in numbers[:20]
     ]
-    everything = replace(rows, with_totals=True).query
     closest = f"least({', '.join(tests) or 'NULL'})"
-    return bool(query(f"SELECT {closest} < 1e-3 FROM ({everything}) LIMIT 1")[0][0])
+    return bool(query(f"SELECT {closest} < 1e-3 FROM ({rows.query}) LIMIT 1")[0][0])
 
 
 def _explained(path: str, error: str) -> DataError:

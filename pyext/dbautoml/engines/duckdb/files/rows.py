@@ -2,6 +2,7 @@
 
 import glob
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from dbautoml.engines.duckdb.files.layout import Layout
@@ -35,15 +36,16 @@ class Rows:
     encoding: str
     layout: Layout
     parsing: Parsing
-    with_totals: bool = False
+    with_totals: bool = True
 
-    @property
+    @cached_property
     def cells(self) -> list[str]:
         return [f"c{position}" for position in range(len(self.layout.header))]
 
     @property
     def is_total(self) -> str:
-        label = f"coalesce({', '.join(self.cells[:3])}, '')"
+        filled = ", ".join(f"nullif({cell}, '')" for cell in self.cells[:3])
+        label = f"coalesce({filled}, '')"
         return f"regexp_full_match({label}, {literal(_TOTAL)})"
 
     @property
@@ -52,7 +54,7 @@ class Rows:
         header = self.layout.header
         named = [(cell, name) for cell, name in zip(self.cells, header, strict=True) if name][:8]
         is_header = " AND ".join(f"{cell} IS NOT DISTINCT FROM {literal(n)}" for cell, n in named)
-        kept = [f"coalesce({', '.join(self.cells)}) IS NOT NULL"]
+        kept = [f"(c0 <> '' OR concat({', '.join(self.cells)}) <> '')"]
         kept += [f"NOT ({is_header})"] * (len(named) > 1)
         kept += [f"NOT {self.is_total}"] * (not self.with_totals)
         return f"FROM ({self._trimmed(self.layout.body_at)}) WHERE {' AND '.join(kept)}"
@@ -69,7 +71,7 @@ class Rows:
         )
 
     def _trimmed(self, skip: int) -> str:
-        values = (f"nullif(trim({cell}), '') AS {cell}" for cell in self.cells)
+        values = (f"trim({cell}) AS {cell}" for cell in self.cells)
         return f"SELECT {', '.join(values)} FROM {self._parsed(skip)}"
 
     def _parsed(self, skip: int) -> str:

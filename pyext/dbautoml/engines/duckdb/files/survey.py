@@ -11,6 +11,10 @@ Query = Callable[[str], list[Row]]
 
 # A larger file is judged by its beginning, and a later cell that does not fit is an error.
 SURVEYED_CELLS = 10_000_000
+# Surveyed like a column, to spare a pass over the file: the mark of a row of totals.
+TOTALS = -1
+# The shape of an ISO date that exists, which spares most files a second pass.
+REAL_DAY = "2000-01-01"
 
 _MOST_SHAPES = 1000
 # Leading zeros, a dialling prefix, or more digits than an integer holds.
@@ -22,7 +26,8 @@ _FRACTION = "-?[0-9]+[.](?:[1-9]|[0-9]{2}|[0-9]{4,})|-?0[.][0-9]{3}"
 _SHAPE = f"""CASE
     WHEN regexp_full_match(cell, '-?(0|[1-9][0-9]{{0,17}})') THEN '9'
     WHEN regexp_full_match(cell, {literal(_FRACTION)}) THEN '9.9'
-    WHEN regexp_full_match(cell, '[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}') THEN '9999-99-99'
+    WHEN regexp_full_match(cell, '[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}')
+        AND TRY_CAST(cell AS DATE) IS NOT NULL THEN '{REAL_DAY}'
     WHEN regexp_full_match(cell, '(?i)true|false') THEN 'true'
     WHEN regexp_full_match(cell, {literal(_CODE)}) THEN 'code'
     WHEN regexp_full_match(cell, '-?[0-9]{{1,18}}[.]0') THEN '9.0'
@@ -46,13 +51,15 @@ def first_rows(rows: Rows) -> str:
 
 def spellings(query: Query, rows: Rows, wanted: Sequence[int]) -> dict[int, list[Spelling]]:
     """By column, for those wanted, the commonest first. It has all the surveyed rows parsed."""
-    cells = ", ".join(rows.cells[position] for position in wanted) or "CAST(NULL AS VARCHAR)"
-    found: dict[int, list[Spelling]] = {position: [] for position in wanted}
+    cells = {position: rows.cells[position] for position in wanted}
+    cells[TOTALS] = f"CASE WHEN {rows.is_total} THEN 'total' END"
+    listed = ", ".join(cells.values())
+    found: dict[int, list[Spelling]] = {position: [] for position in cells}
     for position, *spelling in query(f"""
         SELECT position, {_SHAPE} AS shape, count(*) AS cells, min(cell)
-        FROM (SELECT unnest({list(wanted)}) AS position, unnest([{cells}]) AS cell
+        FROM (SELECT unnest({list(cells)}) AS position, unnest([{listed}]) AS cell
               FROM {first_rows(rows)})
-        WHERE cell IS NOT NULL GROUP BY position, shape
+        WHERE cell <> '' GROUP BY position, shape
         QUALIFY row_number() OVER (PARTITION BY position ORDER BY cells DESC) <= {_MOST_SHAPES}
         ORDER BY cells DESC, shape
     """):
