@@ -1,12 +1,11 @@
 """What scoring returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dbautoml.manifest import Manifest
+from dbautoml.manifest import Manifest, Task
 from dbautoml.scoring.model import Floats, Indices
 
 Chosen = NDArray[np.bool_]
@@ -19,21 +18,26 @@ class Predictions:
     chosen: Chosen | None = None  # multilabel: (rows, classes)
 
 
-def decide(values: Floats, manifest: Manifest) -> Predictions:
-    """Chooses each row's class as the manifest says."""
-    if manifest.task == "regression":
+@dataclass(frozen=True)
+class Rule:
+    """The part of a manifest that turns probabilities into a class, or a set of labels."""
+
+    task: Task
+    threshold: float = 0.5
+    class_weights: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()
+    never_empty: bool = False
+
+
+def decide(values: Floats, rule: Rule | Manifest) -> Predictions:
+    if rule.task == "regression":
         return Predictions(values, None)
-    if manifest.task == "binary":
-        return Predictions(values, (values[:, 1] > manifest.threshold).astype(np.int32))
-    if manifest.task == "multilabel":
-        chosen = choose_labels(values, manifest.thresholds, manifest.never_empty)
+    if rule.task == "binary":
+        return Predictions(values, (values[:, 1] > rule.threshold).astype(np.int32))
+    if rule.task == "multilabel":
+        chosen: Chosen = values > np.asarray(rule.thresholds)
+        if rule.never_empty:
+            chosen[np.arange(len(values)), (values / rule.thresholds).argmax(axis=1)] = True
         return Predictions(values, None, chosen)
-    weighed = values * manifest.class_weights if manifest.class_weights else values
+    weighed = values * rule.class_weights if rule.class_weights else values
     return Predictions(values, weighed.argmax(axis=1).astype(np.int32))
-
-
-def choose_labels(values: Floats, thresholds: Sequence[float], never_empty: bool) -> Chosen:
-    chosen: Chosen = values > np.asarray(thresholds)
-    if never_empty:
-        chosen[np.arange(len(values)), (values / thresholds).argmax(axis=1)] = True
-    return chosen

@@ -1,13 +1,13 @@
 """From a blend's scores to classes, and to the user's metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from dbautoml.metrics import METRICS, Outcomes
 from dbautoml.scoring.model import Floats
-from dbautoml.scoring.predictions import Chosen, choose_labels
+from dbautoml.scoring.predictions import Chosen, Rule, decide
 from dbautoml.training.data.target import Rows, Target
 from dbautoml.training.losses import AnyFloats, logistic
 
@@ -15,23 +15,6 @@ _DECIDING_METRICS = ("accuracy", "balanced_accuracy", "f1")
 _QUICK_ROWS = 20_000
 _THRESHOLDS = np.r_[0.01, 0.025, np.linspace(0.05, 0.75, 15)]
 _THRESHOLD_CELLS = 300_000
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How probabilities become a class, or a set of labels."""
-
-    threshold: float = 0.5
-    class_weights: tuple[float, ...] = ()
-    thresholds: tuple[float, ...] = ()
-    never_empty: bool = False
-
-    def decide(self, probabilities: Floats) -> Rows | Chosen:
-        if self.thresholds:
-            return choose_labels(probabilities, self.thresholds, self.never_empty)
-        if probabilities.shape[1] == 2:
-            return (probabilities[:, 1] > self.threshold).astype(np.intp)
-        return np.asarray(np.argmax(probabilities * np.array(self.class_weights or 1.0), axis=1))
 
 
 def as_values(target: Target, scores: AnyFloats) -> Floats:
@@ -42,8 +25,14 @@ def as_values(target: Target, scores: AnyFloats) -> Floats:
     return np.hstack([1 - outputs, outputs]) if target.task == "binary" else outputs
 
 
+def predicted_by(rule: Rule, values: Floats) -> Rows | Chosen | None:
+    predictions = decide(values, rule)
+    classes = predictions.classes
+    return predictions.chosen if classes is None else classes.astype(np.intp)
+
+
 def outcomes_of(target: Target, values: Floats, rule: Rule) -> Outcomes:
-    return Outcomes(target.values, values, rule.decide(values) if target.classes else None)
+    return Outcomes(target.values, values, predicted_by(rule, values))
 
 
 def choose_rule(target: Target, values: Floats) -> Rule:
@@ -51,14 +40,15 @@ def choose_rule(target: Target, values: Floats) -> Rule:
     if target.is_multilabel:
         return _choose_thresholds(target, values)
     if target.metric.name not in _DECIDING_METRICS or not len(target):
-        return Rule()
+        return Rule(target.task)
     prior = target.mean()
     if target.task == "binary":
         cuts = np.quantile(values[:, 1], np.linspace(0.005, 0.995, 40))
         cuts = np.unique(np.concatenate([cuts, np.linspace(0.05, 0.95, 19), prior]))
-        rules = [Rule(float(cut)) for cut in cuts]
+        rules = [Rule("binary", float(cut)) for cut in cuts]
     else:
-        rules = [Rule(0.5, tuple((prior**-power).tolist())) for power in np.linspace(0, 1, 6)]
+        weights = [tuple((prior**-power).tolist()) for power in np.linspace(0, 1, 6)]
+        rules = [Rule("multiclass", class_weights=each) for each in weights]
     measured = [target.metric.measure(outcomes_of(target, values, r), target.weight) for r in rules]
     return rules[_smoothed_best(measured)]
 
@@ -72,10 +62,13 @@ def _choose_thresholds(target: Target, values: Floats) -> Rule:
     """With calibrated labels one threshold serves all, unless the metric weighs each alike."""
     name, never_empty = target.metric.name, bool(target.values.any(axis=1).all())
     if not len(target) or name == "hamming_loss":
-        return Rule(thresholds=(0.5,) * target.width)
+        return Rule("multilabel", thresholds=(0.5,) * target.width)
     rows = slice(None, None, values.size // _THRESHOLD_CELLS + 1)
     target, values = target.take(rows), values[rows]
-    rules = [Rule(0.5, (), (cut,) * target.width, never_empty) for cut in _THRESHOLDS.tolist()]
+    rules = [
+        Rule("multilabel", thresholds=(cut,) * target.width, never_empty=never_empty)
+        for cut in _THRESHOLDS.tolist()
+    ]
     metric = METRICS["jaccard" if name == "log_loss" else name]
     measured = [metric.measure(outcomes_of(target, values, r), target.weight) for r in rules]
     shared = rules[_smoothed_best(measured)]

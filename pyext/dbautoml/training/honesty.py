@@ -11,7 +11,7 @@ from dbautoml.scoring.model import Floats
 from dbautoml.training.blending import Price, choose_blend
 from dbautoml.training.candidates import Candidate
 from dbautoml.training.data.target import Rows, Target
-from dbautoml.training.decisions import as_values, choose_rule, finite, outcomes_of
+from dbautoml.training.decisions import as_values, choose_rule, finite, outcomes_of, predicted_by
 from dbautoml.training.losses import constant_scores
 
 _PARTS = 4
@@ -51,9 +51,8 @@ def cross_fit(
         scores[held] = calibrated[held]
         if target.classes:
             values = as_values(target, calibrated)
-            predicted[held] = choose_rule(target.take(steering), values[steering]).decide(
-                values[held]
-            )
+            rule = choose_rule(target.take(steering), values[steering])
+            predicted[held] = predicted_by(rule, values[held])
     values = as_values(target, scores)
     return CrossFitted(
         scores, Outcomes(target.values, values, predicted if target.classes else None)
