@@ -55,8 +55,8 @@ class Lab:
         self.interactions: list[Interaction] = []
         self.subset: Subset | None = None
         self.costs = Costs()
-        self.serving = Serving.of(dataset.splits, options, clock.budget)
         self.candidates = [baseline(dataset)]
+        self.serving = Serving.of(dataset.splits, options, clock.budget, self.candidates[0].loss)
         # Those that may be served: once bagging is over, the members in their final form.
         self.finalists = list(self.candidates)
         self.launched: list[Config] = []

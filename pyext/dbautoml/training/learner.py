@@ -61,8 +61,12 @@ class Algorithm:
     efforts: tuple[float, float] = (1.0, 1.0)
     # A classifier's raw outputs are probabilities, rather than scores for a logistic link.
     gives_probabilities: bool = False
-    # The share of the loss that the mean of its folds' models saves over one model of all rows.
+    # The share of the loss that the mean of many of its models saves over one.
     bagging_gain: float = 0.0
+    # With noisy labels, models of different rows make a better mean than models of all the rows.
+    prefers_folds: bool = False
+    # Each step adds to the model, so more rows can bear more steps.
+    boosts: bool = False
     # How many times larger than one fold's model it makes a model of all the rows.
     refit_size: float = 1.0
     # Its share of the time for selection, relative to the others.

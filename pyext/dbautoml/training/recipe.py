@@ -10,7 +10,7 @@ from dbautoml.training.blending import Blend
 from dbautoml.training.candidates import Candidate, Config, Stop
 from dbautoml.training.data.dataset import Dataset
 from dbautoml.training.data.readers import ReaderRecipe
-from dbautoml.training.data.splits import EVERY_ROW, Fold
+from dbautoml.training.data.splits import Fold
 from dbautoml.training.interactions import Interaction
 
 
@@ -19,14 +19,14 @@ class MemberRecipe:
     name: str
     config: Config
     folds: tuple[Stop, ...]
-    refit: Stop | None
+    refits: tuple[Stop, ...]
     bases: tuple[str, ...]
 
     @classmethod
     def of(cls, member: Candidate) -> "MemberRecipe":
-        refit = next((stop for stop in member.bag.stops if stop.fold == EVERY_ROW), None)
+        refits = tuple(stop for stop in member.bag.stops if stop.fold.number is None)
         bases = tuple(base.name for base in member.bases)
-        return cls(member.name, member.config, member.folds, refit, bases)
+        return cls(member.name, member.config, member.folds, refits, bases)
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,9 @@ class Recipe:
 
 
 def _member(fields: dict[str, Any]) -> MemberRecipe:
-    refit = fields["refit"] and _stop(fields["refit"])
-    folds = tuple(map(_stop, fields["folds"]))
+    folds, refits = (tuple(map(_stop, fields[key])) for key in ("folds", "refits"))
     return MemberRecipe(
-        fields["name"], Config(**fields["config"]), folds, refit, (*fields["bases"],)
+        fields["name"], Config(**fields["config"]), folds, refits, (*fields["bases"],)
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dbautoml.errors import FitFailed
 from dbautoml.records import FitResult
 from dbautoml.training.blending import Blend
-from dbautoml.training.candidates import BASELINE, Candidate
+from dbautoml.training.candidates import BASELINE, Bag, Candidate
 from dbautoml.training.conclusion import conclude
 from dbautoml.training.data.dataset import Dataset
 from dbautoml.training.data.reading import read_table
@@ -67,6 +67,5 @@ def _fit_member(dataset: Dataset, member: MemberRecipe) -> Candidate:
     repeats = groupby(member.folds, lambda stop: stop.fold.repeat)
     runs = [run_again(dataset, member.config, list(stops)) for _, stops in repeats]
     candidate = reduce(partial(merge, dataset), runs)
-    if member.refit is None:
-        return candidate
-    return replace(candidate, bag=run_refit(dataset, member.config, member.refit))
+    refits = [run_refit(dataset, member.config, stop) for stop in member.refits]
+    return replace(candidate, bag=Bag.merged(refits)) if refits else candidate

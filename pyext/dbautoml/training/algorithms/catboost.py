@@ -128,5 +128,6 @@ ALGORITHM = Algorithm(
     seconds=seconds,
     efforts=(0.3, 3.0),
     bagging_gain=0.004,
+    boosts=True,
     share=8,
 )  # fmt: skip

@@ -182,5 +182,6 @@ ALGORITHM = Algorithm(
     seconds=seconds,
     efforts=(0.3, 3.0),
     bagging_gain=0.006,
+    boosts=True,
     share=10,
 )  # fmt: skip

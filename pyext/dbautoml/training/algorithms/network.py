@@ -190,5 +190,6 @@ ALGORITHM = Algorithm(
     seconds=seconds,
     efforts=(0.25, 6.0),
     bagging_gain=0.025,
+    prefers_folds=True,
     share=9,
 )  # fmt: skip
