@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def run_module(
@@ -18,14 +21,24 @@ def run_module(
 ) -> subprocess.CompletedProcess[bytes]:
     """Feeds `data` to the module's stdin. The child imports from where this process does."""
     paths = os.pathsep.join(path for path in sys.path if path)
-    return subprocess.run(
-        [python or _interpreter(), "-P", "-m", module],
-        input=data,
-        capture_output=True,
-        timeout=timeout,
-        env={**os.environ, "PYTHONPATH": paths, **environment},
-        check=False,
-    )
+    with _as_file(data) as stdin:
+        return subprocess.run(
+            [python or _interpreter(), "-P", "-m", module],
+            stdin=stdin,
+            capture_output=True,
+            timeout=timeout,
+            env={**os.environ, "PYTHONPATH": paths, **environment},
+            check=False,
+        )
+
+
+@contextmanager
+def _as_file(data: bytes) -> Iterator[IO[bytes]]:
+    """`subprocess` would feed a pipe 4 KB at a time, which takes seconds for a text encoder."""
+    with tempfile.TemporaryFile() if data else open(os.devnull, "r+b") as file:
+        file.write(data)
+        file.seek(0)
+        yield file
 
 
 def last_words(child: subprocess.CompletedProcess[bytes]) -> str:

@@ -107,8 +107,10 @@ class Rewriter:
 
     def _arguments(self, statement: Statement, call: Call) -> Sequence[object]:
         given = call.arguments() or {}
+        texts = {name: text_of(statement.sql, nodes) for name, nodes in given.items()}
+        # DuckDB would spell out a whole blob to name its column.
         casts = ", ".join(
-            types.cast_argument(each, text_of(statement.sql, given.get(each.name, [])) or "NULL")
+            f"{types.cast_argument(each, texts.get(each.name, 'NULL'))} AS automl_{each.name}"
             for each in call.function.parameters
         )
         query = self.rewrite(statement.part(f"SELECT {casts}"))
