@@ -5,15 +5,17 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
+from types import NoneType
 from typing import Any, TextIO
 
 from dbautoml.cli.terminal import printable
 
 _SHOWN_ROWS, _SHOWN_BYTES = 100, 16
 _FETCH_ROWS = 10_000
+_SPELLED = (str, bool, bytes, list, dict)
 # Where a spreadsheet may see a formula begin. One that splits at semicolons ignores our quotes.
 _FORMULA = re.compile(
     r"^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))"
@@ -55,11 +57,20 @@ def _text(value: object) -> str:
 def write_csv(result: Any, file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_csv_field, _names(result)))
-    writer.writerows(map(_csv_field, row) for row in _rows(result))
+    while rows := result.fetchmany(_FETCH_ROWS):
+        writer.writerows(zip(*map(_csv_column, zip(*rows, strict=True)), strict=True))
+
+
+def _csv_column(values: Sequence[object]) -> Iterable[object]:
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds in ({str}, {bool}):  # Most such columns have few distinct values.
+        fields = {value: _csv_field(value) for value in set(values)}
+        return map(fields.get, values)
+    return map(_csv_field, values) if any(issubclass(k, _SPELLED) for k in kinds) else values
 
 
 def _csv_field(value: object) -> object:
-    if isinstance(value, str | bool | bytes | list | dict):
+    if isinstance(value, _SPELLED):
         return _FORMULA.sub("'", _text(value))
     return value
 
