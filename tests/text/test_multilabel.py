@@ -21,7 +21,7 @@ from dbautoml.training.blending import Blend
 from dbautoml.training.candidates import Config, baseline
 from dbautoml.training.data.reading import make_dataset, read_table
 from dbautoml.training.data.target import read_target
-from dbautoml.training.decisions import choose_rule
+from dbautoml.training.decisions import choose_rule, predicted_by
 from dbautoml.training.trials import Trial, run_trial
 
 ODD_LABEL = 'a "b", {c}'
@@ -136,7 +136,7 @@ def test_tuned_thresholds_beat_one_half(request_for, metric):
     values = generator.beta(1, [2, 3, 4, 20], (4_000, 4))
     sets = [np.flatnonzero(row).tolist() for row in generator.random(values.shape) < values]
     target, _ = read_target(request_for(pa.table({"y": sets}), "y", metric=metric))
-    tuned = choose_rule(target, values).decide(values)
+    tuned = predicted_by(choose_rule(target, values), values)
     scores = [
         target.metric.measure(Outcomes(target.values, values, p)) for p in (tuned, values > 0.5)
     ]
