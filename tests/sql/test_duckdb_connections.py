@@ -90,6 +90,17 @@ def test_a_lazy_relation_makes_its_call_exactly_once(duck, tail):
     assert duck.value(count) == 1
 
 
+@pytest.mark.parametrize("ending", ["", "; SELECT 1"])
+def test_calls_that_write_are_all_made_though_nobody_reads_their_rows(duck, ending):
+    call = "SELECT automl_promote(name || '@1') FROM automl.models WHERE name ="
+    duck.connection.execute(f"{call} 'churn' UNION ALL {call} 'spend'{ending}")
+    promoted = "SELECT name FROM automl.promotions WHERE reason = 'promote'"
+    assert duck.connection.sql(promoted).fetchall() == [("churn",), ("spend",)]
+    duck.connection.execute("SELECT automl_promote('churn@1')").fetchone()
+    duck.connection.register("one", pa.table({"x": [1]}))
+    assert duck.connection.sql("FROM one").fetchall() == [(1,)]
+
+
 def test_rows_keep_their_order_across_threads(duck):
     duck.run(
         "CREATE TABLE many AS SELECT range AS n, c.* "

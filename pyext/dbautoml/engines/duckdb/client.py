@@ -35,6 +35,7 @@ class DuckDBConnection:
         if database == _ALIAS:
             connection.execute(f"USE {_ALIAS}")
         self._link = register(connection, listener, database)
+        self._has_unread_calls = False
 
     @classmethod
     def open(cls, database: str, listener: Listener | None, options: Mapping[str, Any]) -> Self:
@@ -60,6 +61,7 @@ class DuckDBConnection:
         scope = Scope.of_caller()
         with self._running():
             self._execute(self._last_statement(query, parameters, scope), scope)
+            self._has_unread_calls = rewriting.writes(query)
         return self
 
     def executemany(self, query: str, parameters: Iterable[object]) -> Self:
@@ -70,6 +72,7 @@ class DuckDBConnection:
                 return self
             for each in parameters:
                 self._execute(self._last_statement(query, each, scope), scope)
+                self.raw.complete()
         return self
 
     def sql(self, query: str, *, params: object = None) -> duckdb.DuckDBPyRelation:
@@ -90,16 +93,30 @@ class DuckDBConnection:
         other._link.runner = self._link.runner  # Its jobs outlive it.
         return other
 
+    def register(self, view_name: str, python_object: object) -> Self:
+        with self._running():
+            self.raw.register(view_name, python_object)
+        return self
+
+    def commit(self) -> Self:
+        with self._running():
+            self.raw.commit()
+        return self
+
     def interrupt(self) -> None:
+        self._has_unread_calls = False
         self._link.cancelled.set()
         self.raw.interrupt()
 
     def close(self) -> None:
         runner = self._link.runner
-        self._link.forget()
-        if runner and runner.link is self._link:
-            runner.stop()
-        self.raw.close()
+        try:
+            self._finish_calls()
+        finally:
+            self._link.forget()
+            if runner and runner.link is self._link:
+                runner.stop()
+            self.raw.close()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.raw, name)
@@ -117,6 +134,7 @@ class DuckDBConnection:
         link.cancelled.clear()
         link.error = None
         try:
+            self._finish_calls()
             yield
         except (AutoMLError, duckdb.Error) as caught:
             error = caught if isinstance(caught, AutoMLError) else link.error
@@ -131,6 +149,12 @@ class DuckDBConnection:
             raise
         finally:
             link.error = None
+
+    def _finish_calls(self) -> None:
+        """DuckDB runs a SELECT only as far as it is read, and until then refuses other work."""
+        if self._has_unread_calls:
+            self._has_unread_calls = False
+            self.raw.complete()
 
     def _execute(self, statement: tuple[str, object], scope: Scope) -> None:
         first = next(tokens(statement[0]), None)
@@ -166,6 +190,7 @@ class DuckDBConnection:
         *earlier, last = statements(script) or [script]
         for sql in earlier:
             self._execute(self._rewrite(sql, None, scope), scope)
+            self.raw.complete()
         return self._rewrite(last, parameters, scope)
 
     def _rewrite(self, sql: str, parameters: object, scope: Scope) -> tuple[str, object]:
