@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbautoml.errors import DataError, UnknownColumn
+from dbautoml.errors import AutoMLError
 from dbautoml.forecasting.blob import read_blob
 from dbautoml.forecasting.fitting.backtest import Window
 from dbautoml.forecasting.fitting.reading import Reading
@@ -35,7 +35,7 @@ class Rival:
         try:
             newer = model.continued(model.tabulated(request.table))
             by, members = model.moved_to(newer, request.future)
-        except (DataError, UnknownColumn):
+        except AutoMLError:
             return None
         series = by.panel.positions(reading.panel.keys)[test.rows.series]
         whole = by.history.take(series)
