@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import shutil
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import duckdb
 import psycopg
@@ -165,6 +165,30 @@ def pg(_seeded_postgres, new_postgres_database):
 @pytest.fixture(params=["duckdb", "postgres"])
 def db(request):
     return request.getfixturevalue({"duckdb": "duck", "postgres": "pg"}[request.param])
+
+
+@pytest.fixture(scope="session")
+def open_duckdb():
+    return lambda location=":memory:": Database("duckdb", location)
+
+
+@pytest.fixture
+def empty_duck(open_duckdb):
+    with closing(open_duckdb()) as database:
+        yield database
+
+
+@pytest.fixture
+def empty_pg(new_postgres_database):
+    database = new_postgres_database()
+    database.run("CREATE EXTENSION automl")
+    return database
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def empty(request):
+    """Like `db`, with no table and no model."""
+    return request.getfixturevalue({"duckdb": "empty_duck", "postgres": "empty_pg"}[request.param])
 
 
 @pytest.fixture

@@ -61,8 +61,10 @@ def _seconds(text: str) -> float | None:
 
 
 def _quantity(term: re.Match[str], following: re.Match[str] | None) -> float | None:
-    # A bare number is seconds at the end, and days before a clock time.
-    implied = "s" if following is None else "d" if following["clock"] else ""
+    # A bare number is seconds at the end, and days before a clock time or hours.
+    implied = "s"
+    if following is not None:
+        implied = "d" if following["clock"] or _UNITS.get(following["unit"]) == 3600 else ""
     unit = _UNITS.get(term["unit"] or implied)
     return None if unit is None else float(term["number"]) * unit
 

@@ -71,7 +71,7 @@ def text_value(value: object) -> str:
 
 def label(value: object) -> str:
     """A class, where true and 1 stand for their text."""
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict) or (isinstance(value, float) and not math.isfinite(value)):
         raise Expected("a class label")
     return text_value(value) if isinstance(value, str) else json.dumps(value)
 

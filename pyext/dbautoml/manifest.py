@@ -165,6 +165,8 @@ def _column(fields: dict[str, Any]) -> Column:
 def _typed(value: object, kind: type[_T]) -> _T:
     if not isinstance(value, kind):
         raise TypeError(f"{value!r} is not of type {kind.__name__}")
+    if isinstance(value, str):
+        value.encode()  # JSON can spell half of a character.
     return value
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dbautoml.errors import DataError, InvalidArgument
+from dbautoml.errors import DataError, InvalidArgument, LimitExceeded
 
 ROWS = 120
 ORDER = np.random.default_rng(0).permutation(ROWS).tolist()
@@ -107,5 +107,5 @@ def test_the_task_and_classes_follow_the_target(read, labels, options, task, cla
     ],
 )
 def test_a_target_that_cannot_be_learned_is_refused(read, columns, options, complaint):
-    with pytest.raises((DataError, InvalidArgument), match=complaint):
+    with pytest.raises((DataError, InvalidArgument, LimitExceeded), match=complaint):
         read(columns, **options)

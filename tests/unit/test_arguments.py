@@ -1,6 +1,7 @@
 """The parsers of budgets, references, names and options."""
 
 import json
+import random
 from contextlib import suppress
 from dataclasses import fields
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from dbautoml.budget import parse_budget
 from dbautoml.errors import AutoMLError, InvalidArgument, LimitExceeded
+from dbautoml.forecasting import options as forecast_options
 from dbautoml.options import FitOptions, parse_options
 from dbautoml.quoting import identifier, split_name
 from dbautoml.references import Reference
@@ -62,6 +64,25 @@ def test_bad_budgets(text):
 def test_any_budget_is_positive_or_refused(text):
     with suppress(InvalidArgument):
         assert parse_budget(text) > 0
+
+
+UNITS = ["ms", "s", "sec", "min", "minutes", "h", "hours", "d", "days", "week"]
+
+
+def test_postgres_reads_any_budget_that_it_takes_alike(postgres_url):
+    generator, compared = random.Random(0), 0
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        for _ in range(400):
+            amounts = generator.choices(["1", "20", "2.5", ".5", "-1", "+3"], k=3)
+            terms = [f"{n}{generator.choice(['', ' '])}{generator.choice(UNITS)}" for n in amounts]
+            terms = generator.sample([*terms, "1:02:03", "4:05", "7"], generator.randint(1, 3))
+            with suppress(psycopg.DataError):
+                read = "SELECT extract(epoch FROM %s::interval)::float8"
+                (seconds,) = connection.execute(read, [" ".join(terms)]).fetchone()
+                if seconds > 0:
+                    compared += 1
+                    assert parse_budget(" ".join(terms)) == pytest.approx(seconds), terms
+    assert compared > 100
 
 
 @quick
@@ -116,3 +137,24 @@ def test_any_value_of_any_option_is_taken_or_named(key, value):
         parse_options(json.dumps({key: value}), SOURCE)
     except AutoMLError as error:
         assert f'option "{key}" takes' in str(error) or "No such column" in str(error)
+
+
+OPTIONS = '{"exclude": ["Zip"], "types": {"a": "date"}, "memory": "4 GB", "positive": 1, "seed": 5}'
+SPLINTERS = [*'{}[]",: \\', "", "NaN", "1e999", r"\u0000", r"\ud800", "null", '"about": "x",']
+
+
+@pytest.mark.parametrize("parse", [parse_options, forecast_options.parse_options])
+def test_damaged_options_are_refused_or_can_be_stored(parse):
+    generator, taken = random.Random(0), 0
+    whole = OPTIONS if parse is parse_options else '{"series": ["Zip"], "frequency": "2 days"}'
+    for _ in range(3_000):
+        at = generator.randrange(len(whole))
+        text = whole[:at] + generator.choice(SPLINTERS) + whole[at + generator.randrange(3) :]
+        try:
+            parse(text, SOURCE)
+        except AutoMLError as error:
+            assert b"\0" not in str(error).encode()
+        else:
+            taken += 1
+            json.dumps(json.loads(text), allow_nan=False, ensure_ascii=False).encode()
+    assert 100 < taken < 2_900

@@ -1,5 +1,6 @@
 """The reading and rewriting of statements, without a database."""
 
+import itertools
 from contextlib import suppress
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbautoml.engines.statements.star import rewrite_rows
-from dbautoml.engines.statements.tokens import statements
+from dbautoml.engines.statements.tokens import Node, statements
 from dbautoml.errors import InvalidArgument
 
 CALL = "automl_predict('m', *)"
@@ -52,6 +53,39 @@ def test_the_star_finds_its_table(sql, table):
 def test_several_tables_are_ambiguous(sql):
     with pytest.raises(InvalidArgument, match="ambiguous"):
         rewritten(sql)
+
+
+def test_a_carriage_return_ends_a_comment():
+    assert "<t>" in rewritten("SELECT CALL -- FROM u\rFROM t")
+
+
+def test_many_calls_take_work_in_proportion(monkeypatch):
+    looks, key = itertools.count(), Node.key.fget
+    monkeypatch.setattr(Node, "key", property(lambda node: (next(looks), key(node))[1]))
+
+    def work(calls):
+        before = next(looks)
+        assert rewritten(f"SELECT {', '.join(['CALL'] * calls)} FROM t").count("<t>") == calls
+        return next(looks) - before
+
+    assert work(400) < 11 * work(40)
+
+
+GAPS = st.sampled_from([" ", "\n", " /* FROM x, y /* ( */ */ ", " -- ) FROM z\n"])
+NOISE = ["'FROM a, b'", "$q$ ) $q$", '"from"', "(SELECT 1 FROM u, v)", "extract(day FROM d)", "$1"]
+TABLES = {"t": "t", "s.t": "t", "t AS k": "k", '"a b"': '"a b"', "(SELECT * FROM u, v) q": "q"}
+ENDINGS = ["", "WHERE a IS DISTINCT FROM b", "ORDER BY a, b", "UNION SELECT 1 FROM u, v"]
+AROUND = ["{}", "SELECT * FROM ( {} ) o , p", "WITH c AS ( {} ) SELECT 1 FROM c , d", "FROM u ; {}"]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.data(), *(st.sampled_from(list(each)) for each in (TABLES, ENDINGS, AROUND)))
+def test_the_star_finds_its_table_amid_any_noise(data, table, ending, around):
+    call = data.draw(st.sampled_from(["CALL", "abs(CALL)", "(SELECT CALL)"]))
+    items = data.draw(st.permutations([call, *data.draw(st.lists(st.sampled_from(NOISE)))]))
+    pieces = ["SELECT", " , ".join(items), "FROM", table, ending]
+    query = "".join(piece + data.draw(GAPS) for piece in pieces)
+    assert f"automl_predict('m', <{TABLES[table]}>)" in rewritten(around.format(query))
 
 
 def test_scripts_split_only_at_their_own_semicolons():

@@ -87,6 +87,8 @@ def _check_manifest(manifest: Manifest) -> None:
     thresholds = [each for each in manifest.thresholds if each > 0]
     fit = len(thresholds) == len(classes) or manifest.task != "multilabel"
     require(fit and thresholds == list(manifest.thresholds), "its thresholds do not fit")
+    fit = 0 <= manifest.residual_count < 2**53 and min(manifest.residuals, default=0) >= 0
+    require(fit, "its residuals are out of range")
     try:
         for column in manifest.columns:
             date_pattern(column.date_format)

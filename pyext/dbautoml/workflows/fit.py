@@ -133,7 +133,8 @@ def train(
     evidence = gather(session, call.source, rows)
     result = trainer.fit(rows.request, session.report, session.poll, journal)
     result = replace(result, findings=rows.findings + result.findings)
-    return evidence.attach(new_version(session, call, rows, result), result), result
+    whole = replace(result, features=result.features + rows.unread)
+    return evidence.attach(new_version(session, call, rows, whole), result), whole
 
 
 def read_rows(session: Session, call: FitCall) -> TrainingRows:

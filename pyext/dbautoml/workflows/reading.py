@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dbautoml.errors import DataError
 from dbautoml.limits import MAX_CLASSES
 from dbautoml.options import FitOptions, asks_for_numbers
-from dbautoml.records import Finding, Progress
+from dbautoml.records import FeatureRecord, Finding, Progress
 from dbautoml.scoring.columns import plain
 from dbautoml.scoring.label_sets import LabelSets
 from dbautoml.session import Scan, Session, Source, SourceColumn
@@ -26,6 +26,9 @@ _COUNTING, _READING = 0.15, 0.45
 # The training process takes this long to start, so a shorter read would save nothing.
 _LEAST_READING_SECONDS = 1
 _SECONDS_BETWEEN_REPORTS = 2
+# Typing and binning a column takes about a millisecond, however few its rows.
+_COLUMNS_PER_SECOND, _FEWEST_COLUMNS = 300, 1_600
+_NO_TIME = "was not read, for lack of time"
 # The cap on rows has room for so many classes.
 _FEW_CLASSES = 12
 _SETS_TO_JUDGE = 10_000
@@ -36,12 +39,13 @@ class TrainingRows:
     request: FitRequest
     findings: tuple[Finding, ...]
     counted: bool  # whether the request's `source_rows` is exact
+    unread: tuple[FeatureRecord, ...] = ()
 
 
 def read_for_training(
     session: Session, source: Source, target: SourceColumn, options: FitOptions, seconds: float
 ) -> TrainingRows:
-    columns = _columns_to_read(source, target, options)
+    columns, unread = _columns_to_read(source, target, options, seconds)
     count_by = time.monotonic() + _COUNTING * max(seconds, 2)
     total = session.count(source, count_by)
     counted = time.monotonic() < count_by
@@ -63,16 +67,22 @@ def read_for_training(
         started=session.started,
         deadline=session.started + seconds - _saving_seconds(seconds),
     )
-    findings = () if complete else (_cut_short(source, len(table)),)
-    return TrainingRows(request, findings, counted or whole)
+    findings: tuple[Finding, ...] = () if complete else (_cut_short(source, len(table)),)
+    findings += (_too_wide(source, len(unread)),) if unread else ()
+    left_out = tuple(FeatureRecord(each.name, "other", False, _NO_TIME) for each in unread)
+    return TrainingRows(request, findings, counted or whole, left_out)
 
 
 def _columns_to_read(
-    source: Source, target: SourceColumn, options: FitOptions
-) -> Sequence[SourceColumn]:
+    source: Source, target: SourceColumn, options: FitOptions, seconds: float
+) -> tuple[Sequence[SourceColumn], Sequence[SourceColumn]]:
+    """Those to read, and those that the budget has no time for."""
     needed = {target.name, options.weight, options.group, options.time}
-    unread = set(options.exclude) - needed
-    return [column for column in source.columns if column.name not in unread]
+    excluded = set(options.exclude) - needed
+    wanted = [column for column in source.columns if column.name not in excluded]
+    most = max(_FEWEST_COLUMNS, int(_COLUMNS_PER_SECOND * seconds))
+    first, rest = wanted[:most], wanted[most:]
+    return first + [c for c in rest if c.name in needed], [c for c in rest if c.name not in needed]
 
 
 def _read(
@@ -127,6 +137,15 @@ def _rows_for_classes(
 
 def _saving_seconds(seconds: float) -> float:
     return min(0.1 + 0.01 * seconds, 3, seconds / 4)
+
+
+def _too_wide(source: Source, unread: int) -> Finding:
+    seconds = math.ceil(len(source.columns) / _COLUMNS_PER_SECOND)
+    message = (
+        f'The budget left no time for the last {unread:,} columns of "{source.name}". '
+        f"With {seconds} s or more, all are read."
+    )
+    return Finding("unread_columns", "warning", None, message)
 
 
 def _cut_short(source: Source, rows: int) -> Finding:

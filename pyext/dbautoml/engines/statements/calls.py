@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from dbautoml.declare import SqlFunction
 from dbautoml.engines.statements.tokens import Edit, Node, split
@@ -47,15 +48,19 @@ class Call:
     def keep_heading(self) -> list[Edit]:
         """Names an unnamed result column after the function, whatever replaces the call."""
         after = self.brackets.sibling(1)
-        siblings = self.name.parent.children if self.name.parent else []
-        clauses = [node.key for node in siblings[: self.name.index] if node.key in CLAUSES]
         is_whole_item = (
-            clauses[-1:] in (["select"], ["returning"])
+            self.name.among_siblings(_clauses)[self.name.index] in ("select", "returning")
             and self.first.sibling(-1).key in ("select", "returning", "distinct", ",")
             and (after.kind == "none" or after.key == "," or after.key in CLAUSES)
         )
         end = self.brackets.end
         return [Edit(end, end, f" AS {self.function.name} ")] if is_whole_item else []
+
+
+def _clauses(siblings: list[Node]) -> list[str]:
+    """The keyword of the clause that each lies in."""
+    keys = (node.key for node in siblings)
+    return list(accumulate(keys, lambda last, key: key if key in CLAUSES else last))
 
 
 def mentions_us(sql: str) -> bool:

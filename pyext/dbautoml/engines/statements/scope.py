@@ -25,9 +25,8 @@ class FromItem:
 def from_items(node: Node) -> Iterator[list[FromItem]]:
     """The tables of each query around `node` that has any, from the innermost out."""
     for place in node.ancestry():
-        block = _block(place)
-        items = [item for clause in _table_clauses(block, place) for item in _items(clause)]
-        if items := [item for item in items if place not in item.source]:
+        seen = place.among_siblings(_tables_seen).get(place.index, [])
+        if items := [item for item in seen if place not in item.source]:
             yield items
 
 
@@ -50,17 +49,23 @@ def _opens_ctes(node: Node) -> bool:
     return node.key == "with" and node.sibling(1).key not in ("time", "ordinality", "(")
 
 
-def _block(place: Node) -> list[Node]:
-    siblings = place.parent.children if place.parent else []
-    blocks = split(siblings, ";", "union", "intersect", "except")
-    block = next((block for block in blocks if place in block), [])
+def _tables_seen(siblings: list[Node]) -> dict[int, list[FromItem]]:
+    """By each sibling's index, the tables of the query that it is a part of."""
+    seen: dict[int, list[FromItem]] = {}
+    for block in filter(_is_query, split(siblings, ";", "union", "intersect", "except")):
+        for number, part in enumerate(split(block, "returning")[:2]):
+            items = [item for each in _table_clauses(block, number > 0) for item in _items(each)]
+            seen |= {node.index: items for node in part}
+    return seen
+
+
+def _is_query(block: list[Node]) -> bool:
     # EXTRACT(x FROM y) and its kin hold a FROM, but no query.
-    is_query = any(node.key in _VERBS - {"from"} for node in block)
-    return block if is_query or (block and block[0].key in ("from", "with")) else []
+    has_verb = any(node.key in _VERBS and node.key != "from" for node in block)
+    return has_verb or (bool(block) and block[0].key in ("from", "with"))
 
 
-def _table_clauses(block: list[Node], place: Node) -> Iterator[list[Node]]:
-    in_returning = any(node.key == "returning" and node.index < place.index for node in block)
+def _table_clauses(block: list[Node], in_returning: bool) -> Iterator[list[Node]]:
     is_insert = any(node.key == "insert" for node in block)
     has_using = any(node.key in ("delete", "merge") for node in block)
     is_merge = any(node.key == "merge" for node in block)

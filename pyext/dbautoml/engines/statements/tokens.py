@@ -1,9 +1,11 @@
 """SQL text as a tree of tokens and brackets. It accepts anything: errors are the engine's job."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+_T = TypeVar("_T")
 _TOKEN = re.compile(
     r"""
       (?P<space>\s+|--[^\n\r]*)
@@ -37,6 +39,7 @@ class Node:
     parent: "Node | None" = field(default=None, repr=False)
     index: int = 0  # among the parent's children
     children: list["Node"] = field(default_factory=list)
+    _derived: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property
     def key(self) -> str:
@@ -46,6 +49,14 @@ class Node:
     def sibling(self, offset: int) -> "Node":
         siblings = self.parent.children if self.parent else []
         return siblings[self.index + offset] if 0 <= self.index + offset < len(siblings) else _NONE
+
+    def among_siblings(self, derive: Callable[[list["Node"]], _T]) -> _T:
+        """Derived once for them all, so that a statement with many calls costs linear time."""
+        parent = self.parent or _NONE
+        if derive not in parent._derived:
+            parent._derived[derive] = derive(parent.children)
+        derived: _T = parent._derived[derive]
+        return derived
 
     def ancestry(self) -> Iterator["Node"]:
         """This node, then each group around it but the root."""

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from dbautoml.manifest import Column, ColumnKind
+from dbautoml.manifest import MOST_CHARACTERS, Column, ColumnKind
 from dbautoml.scoring.columns import as_text, is_blank, parse_dates, parse_numbers, plain
 from dbautoml.scoring.model import Floats
 from dbautoml.scoring.spelling import DAY_FIRST, MONTH_FIRST, PLAIN_DATES, TIMES
 
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid))$|(Id|ID|Key)$")
+_NO_EXPONENT = re.compile("[a-df-zA-DF-Z]")
 _ROWS_TO_JUDGE = 20
 _GLANCE = 200
 _GLANCED_CHARACTERS = 500
@@ -151,7 +152,16 @@ def _read_all(words: pa.Array, parse: Callable[[pa.Array], Floats]) -> tuple[str
     return None if any(re.search(r"\d", word) for word in strays) else tuple(sorted(strays))
 
 
+def _has_too_many_words(raw: RawColumn) -> bool:
+    """Spares a wide table's categories the parsers. No number has a letter but an exponent's."""
+    glance = pc.utf8_slice_codeunits(raw.words[:_ROWS_TO_JUDGE], 0, _GLANCED_CHARACTERS)
+    worded = sum(bool(_NO_EXPONENT.search(word)) for word in glance.to_pylist())
+    return worded > min(_MOST_MISSING_WORDS, len(raw.words) // _ROWS_TO_JUDGE)
+
+
 def _text_number(raw: RawColumn) -> Verdict | None:
+    if _has_too_many_words(raw):
+        return None
     for comma in (False, True):
         strays = _read_all(raw.words, lambda text, comma=comma: parse_numbers(text, comma))  # type: ignore[misc]
         if strays is not None:
@@ -203,7 +213,9 @@ def is_free_text(values: pa.Array) -> bool:
     """Whether strings are phrases too varied to be categories. Longer ones need vary less."""
     distinct = pc.unique(values).drop_null()
     glance = pc.utf8_slice_codeunits(distinct[:_GLANCE], 0, _GLANCED_CHARACTERS)
-    words = pc.mean(pc.count_substring_regex(glance, _WORD)).as_py() or 0
+    # Arrow compiles a pattern at every call, and Unicode's classes take it many milliseconds.
+    word = _WORD if pc.string_is_ascii(glance).false_count else r"[A-Za-z]\S*"
+    words = pc.mean(pc.count_substring_regex(glance, word)).as_py() or 0
     filled = len(values) - values.null_count - pc.equal(values, "").true_count
     return words >= 2.5 and len(distinct) > min(filled / 2, 25 if words >= 6 else 200)
 
@@ -221,6 +233,13 @@ def _unique_text(raw: RawColumn) -> Verdict | None:
     return raw.left_out("identifier", "has a different value in nearly every row")
 
 
+def _long_text(raw: RawColumn) -> Verdict | None:
+    """A model holds each of a category's levels whole, and only the terms of a text."""
+    if pc.max(pc.binary_length(raw.array)).as_py() <= MOST_CHARACTERS:
+        return None
+    return raw.used_as(Column(raw.name, "text"), "has values too long for categories")
+
+
 _Converter = Callable[[RawColumn], Verdict | None]
 _GUESSES: tuple[_Converter, ...] = (
     _native_date,
@@ -231,6 +250,7 @@ _GUESSES: tuple[_Converter, ...] = (
     _text_date,
     _free_text,
     _unique_text,
+    _long_text,
 )
 _ASKED: dict[ColumnKind, tuple[_Converter, ...]] = {
     "number": (_native_number, _text_number),
