@@ -12,9 +12,10 @@ import pytest
 
 from dbautoml.metrics import METRICS, Outcomes
 from dbautoml.scoring.blob import read_blob
-from dbautoml.scoring.cost import estimate_model_us
+from dbautoml.scoring.cost import estimate_us
 from dbautoml.scoring.sql.limits import obstacle
 from dbautoml.scoring.stock import run_stock
+from dbautoml.scoring.structure import bodies
 from dbautoml.training.client import Trainer
 
 
@@ -203,7 +204,7 @@ def test_a_latency_limit_is_measured_and_met(quick_fit):
     chosen = ("kernel", "network", "lightgbm")
     result = quick_fit(customers(2_000), chosen, seconds=90, max_latency_us=0.6)
     assert float(kinds(result)["latency"].message.split()[4]) <= 0.6
-    assert estimate_model_us(read_blob(result.blob)) <= 0.6
+    assert sum(map(estimate_us, bodies(read_blob(result.blob)))) <= 0.6
     assert result.score.value > 0.83
 
 

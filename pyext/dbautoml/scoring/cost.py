@@ -16,14 +16,7 @@ from dbautoml.scoring.strategy import (
     skips_zeros,
     split_counts,
 )
-from dbautoml.scoring.structure import (
-    block_bytes,
-    bodies,
-    dense_size,
-    node_counts,
-    read_features,
-    simplified,
-)
+from dbautoml.scoring.structure import block_bytes, dense_size, node_counts
 
 # All in nanoseconds.
 _NODE = 0.007
@@ -40,9 +33,6 @@ _SIMILARITY = {"gaussian": 0.9, "laplace": 1.3}
 _POINT = 0.2
 _NEIGHBOUR = 45.0
 _SUBGRAPH, _SUBGRAPH_ENTRY = 400.0, 6.0
-_OUTPUT = 12.0
-_FEATURES = {m.TextCode: 10.0, m.NumberCode: 4.0, m.DatePart: 10.0, m.SignedLog: 8.0}
-_PLAIN_FEATURE = 1.2
 _ENCODER_BYTE = 0.007  # for each token
 _NGRAMS_US, _NGRAM_SCORE_US = 4.0, 0.15
 
@@ -76,17 +66,6 @@ def reader_us(reader: m.Reader) -> float:
     if isinstance(reader, m.Ngrams):
         return _NGRAMS_US + len(reader.bias) * _NGRAM_SCORE_US
     return min(reader.tokens, 25) * block_bytes(reader.encoder) * _ENCODER_BYTE / 1000
-
-
-def estimate_model_us(model: m.Model) -> float:
-    model = simplified(model)
-    trees = [body for body in bodies(model) if isinstance(body, m.Trees | m.SymmetricTrees)]
-    shared = (
-        sum(_FEATURES.get(type(feature), _PLAIN_FEATURE) for feature in model.features)
-        + len(read_features(trees)) * _RANKING
-        + (len(model.members) + 1) * model.manifest.width * _OUTPUT
-    )
-    return shared / 1000 + sum(map(estimate_us, bodies(model))) + sum(map(reader_us, model.readers))
 
 
 def _leaf(width: int) -> float:
