@@ -31,7 +31,7 @@ GEOMETRY_SPACE: Space = {
 
 @dataclass(frozen=True)
 class Points:
-    """Rows as points, a mean squared distance of 1 apart."""
+    """Rows as points, and the recipe that makes them."""
 
     train: Floats
     held: Floats
@@ -53,8 +53,11 @@ class Points:
         return centred
 
     def project(self, matrix: Floats) -> "Points":
+        """Keeps the mean squared distance at 1."""
         spread = np.sqrt(2 * np.square(self.sample() @ matrix).sum(axis=1).mean())
-        matrix = matrix / (spread or 1.0)
+        return self.times(matrix / (spread or 1.0))
+
+    def times(self, matrix: Floats) -> "Points":
         earlier = self.recipe.projection
         recipe = replace(self.recipe, projection=matrix if earlier is None else earlier @ matrix)
         return Points(self.train @ matrix, self.held @ matrix, recipe)

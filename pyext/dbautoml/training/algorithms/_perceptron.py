@@ -135,3 +135,24 @@ class AdamW:
         self._weights -= gradient
         if self._steps % 8 == 0:
             self._weights *= 1 - self._decays * (8 * rate)
+
+
+class Muon:
+    """Steps a matrix along its momentum with every singular value set to about 1."""
+
+    def __init__(self, weights: Matrix, gradient: Matrix, rate: float) -> None:
+        self._weights, self._gradient = weights, gradient
+        self._momentum = np.zeros_like(weights)
+        # At this size a step is as long as Adam's.
+        self._rate = rate * 0.2 * max(weights.shape) ** 0.5
+
+    def step(self, rate: float) -> None:
+        self._momentum *= 0.95
+        self._momentum += self._gradient
+        direction = self._gradient + 0.95 * self._momentum
+        direction /= np.linalg.norm(direction) + 1e-9
+        wide = direction.T if len(direction) > direction.shape[1] else direction
+        for _ in range(5):  # of Newton-Schulz, with the coefficients of Muon's authors
+            gram = wide @ wide.T
+            wide[:] = 3.4445 * wide + (2.0315 * (gram @ gram) - 4.775 * gram) @ wide
+        self._weights -= direction * (self._rate * rate)

@@ -1,15 +1,18 @@
-"""Kernel ridge regression that learns its own distance, as a recursive feature machine does.
+"""Kernel ridge regression that learns its own distance.
 
-Each step stretches the directions in which the last model's output changes most. The steps work
-on a sample; only the chosen one is fitted to all the rows.
+As a recursive feature machine, each step stretches the directions in which the last model's output
+changes most. The steps work on a sample; only the chosen one is fitted to all the rows. As a
+Gaussian process, it has one step, which scales each input by its likelihood.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from dbautoml.scoring.model import Floats, Kernel
+from dbautoml.training.algorithms import _likelihood
 from dbautoml.training.algorithms._geometry import (
     GEOMETRY_PROXY,
     GEOMETRY_SPACE,
@@ -27,41 +30,64 @@ _STEPS = 4
 _SAMPLE = 1_200
 _MOST_ROWS = 40_000
 _BLOCK = 2_000
+_LIKELIHOOD_ROWS = 3_000
+# Inputs that together make up less of the distance than this are not worth their scoring time.
+_NEGLIGIBLE = 0.002
 _RIDGE_ROWS = 350
 _RIDGES = tuple(np.geomspace(0.002, 20, 13).tolist())
+
+
+@dataclass(frozen=True)
+class _Step:
+    points: Points
+    ridge: float
+    loss: float = 0.0
 
 
 def fit(lesson: Lesson, params: Params) -> Fitted:
     lesson = lesson.at_most(_MOST_ROWS)
     offset = np.average(lesson.train.matrix(), axis=0, weights=lesson.train.weight)
     wanted = lesson.train.matrix() - offset
-    steps = [Points.of(lesson, params)]
-    patience = Patience(lesson, steps=1)
-    sample = _spread_sample(lesson, wanted, round(_SAMPLE * lesson.effort ** (1 / 3)))
-    checked = lesson.valid.matrix()[:_BLOCK] - offset
-    ridges: list[float] = []
-    while True:
-        centres, rows = steps[-1].train[sample], steps[-1].held[: len(checked)]
-        ridges.append(_choose_ridge(centres, wanted[sample], params))
-        coefficients = _solve(centres, wanted[sample], np.full(len(sample), ridges[-1]), params)
-        errors = _similar(rows, centres, params) @ coefficients - checked
-        loss = np.square(errors).sum() / max(len(errors), 1)
-        if patience.should_stop(loss) or len(steps) == (
-            1 if params["stretch"] == "none" else _STEPS
-        ):
-            break
-        steps.append(steps[-1].project(_stretch(centres, coefficients, params)))
+    learn = _by_likelihood if params["stretch"] == "likelihood" else _by_gradients
+    steps = learn(lesson, offset, params)
 
     @cache
     def at(step: int) -> Snapshot:
-        points = steps[step]
-        centres, coefficients = _fit_all(points.train, wanted, ridges[step], lesson, params)
+        points = steps[step].points
+        centres, coefficients = _fit_all(points.train, wanted, steps[step].ridge, lesson, params)
         blocks = np.split(points.held, range(_BLOCK, len(points.held), _BLOCK))
         held = np.vstack([_similar(block, centres, params) @ coefficients for block in blocks])
         body = Kernel(points.recipe, params["shape"], params["gamma"], centres, coefficients)
         return Snapshot(held + offset, lambda: [body], offset)
 
-    return Fitted(patience.curve, at)
+    return Fitted([step.loss for step in steps], at)
+
+
+def _by_gradients(lesson: Lesson, offset: Floats, params: Params) -> list[_Step]:
+    points, patience = Points.of(lesson, params), Patience(lesson, steps=1)
+    wanted, checked = lesson.train.matrix() - offset, lesson.valid.matrix()[:_BLOCK] - offset
+    sample = _spread_sample(lesson, wanted, round(_SAMPLE * lesson.effort ** (1 / 3)))
+    steps: list[_Step] = []
+    while True:
+        centres, rows = points.train[sample], points.held[: len(checked)]
+        ridge = _choose_ridge(centres, wanted[sample], params)
+        coefficients = _solve(centres, wanted[sample], np.full(len(sample), ridge), params)
+        errors = _similar(rows, centres, params) @ coefficients - checked
+        steps.append(_Step(points, ridge, np.square(errors).sum() / max(len(errors), 1)))
+        is_last = params["stretch"] == "none" or len(steps) == _STEPS
+        if patience.should_stop(steps[-1].loss) or is_last:
+            return steps
+        points = points.project(_stretch(centres, coefficients, params))
+
+
+def _by_likelihood(lesson: Lesson, offset: Floats, params: Params) -> list[_Step]:
+    points, wanted = Points.of(lesson, params), lesson.train.matrix() - offset
+    sample = _spread_sample(lesson, wanted, _LIKELIHOOD_ROWS)
+    scales, ridge = _likelihood.likeliest(points.train[sample], wanted[sample], params, lesson.seed)
+    shares = points.sample().var(axis=0) * scales**2
+    order = np.argsort(shares)
+    kept = np.sort(order[np.cumsum(shares[order]) >= _NEGLIGIBLE * shares.sum()])
+    return [_Step(points.times(np.diag(scales)[:, kept]), ridge * params["ridge"])]
 
 
 def _similar(rows: AnyFloats, centres: AnyFloats, params: Params) -> AnyFloats:
@@ -155,7 +181,10 @@ def seconds(shape: Shape, params: Params) -> float:
     step = exact(sample) + sample**2 * (8e-9 + 4e-11 * shape.inputs * min(shape.width, 10))
     final = exact(rows) if rows <= _exact_rows(1) else rows * (4e-5 + 5e-8 * shape.inputs)
     final += shape.held * min(rows, 2_000) * (1e-8 + 6e-11 * shape.inputs)
-    return 0.01 + final + 2e-9 * shape.inputs**3 + (3 * step if params["stretch"] != "none" else 0)
+    batch = min(shape.rows, _likelihood.BATCH)
+    likelihood = _likelihood.STEPS * batch**2 * (4e-8 + 3e-10 * shape.inputs)
+    learning = {"none": 0.0, "likelihood": likelihood}.get(params["stretch"], 3 * step)
+    return 0.01 + final + 2e-9 * shape.inputs**3 + learning
 
 
 ALGORITHM = Algorithm(
@@ -166,7 +195,7 @@ ALGORITHM = Algorithm(
     },
     space={
         "ridge": Range(0.05, 5.0, log=True),
-        "stretch": Choice(("columns", "directions", "none")),
+        "stretch": Choice(("columns", "likelihood", "directions", "none")),
         "gamma": Range(0.02, 20.0, log=True),
         "shape": Choice(("laplace", "gaussian")),
         "power": Range(0.1, 0.5),

@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbautoml.scoring.model import Dense, Embedding, Layer, Network
-from dbautoml.training.algorithms._perceptron import EMBEDDING_SIZE, AdamW, Perceptron, Weights
+from dbautoml.training.algorithms._perceptron import (
+    EMBEDDING_SIZE,
+    AdamW,
+    Muon,
+    Perceptron,
+    Weights,
+)
 from dbautoml.training.data.dataset import Signal
 from dbautoml.training.data.inputs import INPUTS, SCALINGS, Scaling
 from dbautoml.training.data.lesson import Lesson, Matrix
@@ -91,7 +97,7 @@ class _Training:
     def __init__(self, network: Perceptron, lesson: Lesson, params: Params) -> None:
         self.effort = lesson.effort
         self._network, self._lesson = network, lesson
-        self._optimiser = _optimiser(network, params)
+        self._adam, self._muons = _optimisers(network, params)
         self._updates = _updates(len(lesson.train), params)
         self._batches = _batches(len(lesson.train), lesson.seed)
         self._wanted = lesson.train.matrix().astype(np.float32)
@@ -125,10 +131,13 @@ class _Training:
         if lesson.train.metric.name == "mae":
             error = np.clip(error * 10, -1, 1)
         self._network.backward(error * self._weight[rows], codes[rows])
-        self._optimiser.step(self._network.gradients.flat, rate)
+        for muon in self._muons:
+            muon.step(rate)
+        self._adam.step(self._network.gradients.flat, rate)
 
 
-def _optimiser(network: Perceptron, params: Params) -> AdamW:
+def _optimisers(network: Perceptron, params: Params) -> tuple[AdamW, list[Muon]]:
+    """Muon may step the hidden layers' matrices. Adam steps the rest, and decays them all."""
     sizes = [len(matrix) for matrix in network.weights.matrices] + [network.weights.skip.shape[1]]
     rates, decays = (Weights.zeros(sizes, len(network.weights.table)) for _ in range(2))
     rates.flat[:] = params["rate"]
@@ -136,7 +145,12 @@ def _optimiser(network: Perceptron, params: Params) -> AdamW:
     rates.table[:] *= 2
     for part in (decays.table, decays.skip, *decays.matrices):
         part[:] = params["rate"] * params["decay"]
-    return AdamW(network.weights.flat, rates.flat, decays.flat)
+    muons = []
+    for layer in range(params["depth"] if params["muon"] else 0):
+        rates.matrices[layer][:] = 0
+        weights, gradient = network.weights.matrices[layer], network.gradients.matrices[layer]
+        muons.append(Muon(weights, gradient, params["rate"]))
+    return AdamW(network.weights.flat, rates.flat, decays.flat), muons
 
 
 def _batch_size(rows: int) -> int:
@@ -166,6 +180,7 @@ def seconds(shape: Shape, params: Params) -> float:
     size = 2 * shape.inputs + min(400, shape.inputs * params["ramps"])
     weights = params["width"] * (size + params["width"] * (params["depth"] - 1) + shape.width)
     update = 7e-5 + weights * (1.5e-9 + 6e-11 * _batch_size(shape.rows))
+    update += params["muon"] * (1e-4 + 5e-10 * weights * min(params["width"], size))
     return float(_updates(shape.rows, params) * update + shape.rows * size * 2e-8)
 
 
@@ -173,7 +188,7 @@ ALGORITHM = Algorithm(
     view="dense",
     proxy={
         "rate": 0.01, "width": 96, "depth": 2, "dropout": 0.05, "decay": 1.0, "length": 1.5,
-        "ramps": 16, "scaling": "robust", "inputs": "rich", "keep": 1.0,
+        "ramps": 16, "scaling": "robust", "inputs": "rich", "keep": 1.0, "muon": False,
     },
     space={
         "ramps": Choice((0, 6, 16, 32)),
