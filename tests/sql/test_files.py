@@ -5,6 +5,8 @@ import gzip
 import io
 import json
 import re
+import subprocess
+import sys
 from datetime import date, datetime
 
 import duckdb
@@ -99,6 +101,7 @@ def test_a_spelling_changes_nothing(read, change):
         (f"Customers 2024\n\n{CLEAN}", "above the header"),
         (f"Report,,,,,,\nExported:,2024-05-01,,,,,\n,,,,,,\n{CLEAN}", "above the header"),
         (after_line(1, ",,EUR,visits,,,"), "units"),
+        (after_line(1, ",,$,,,,"), "units"),
         (f"{CLEAN}Total,,1139,16971,,,\n", "totals"),
     ],
 )
@@ -228,6 +231,18 @@ def test_the_commands_fit_and_score_a_file_as_they_would_the_table(db, tmp_path)
     assert [row["prediction"] for row in predict("export", "customers")] == labels
     assert "the source itself" in cli("predict", db.location, "churn", path, "-o", path).stderr
     assert "No such file" in cli("predict", db.location, "churn", tmp_path / "none.csv").stderr
+
+
+def test_predicting_from_duckdb_loads_no_library_that_it_does_not_need(duck):
+    duck.close()
+    command = [sys.executable, "-X", "importtime", "-m", "dbautoml", "predict", duck.location]
+    done = subprocess.run(
+        [*command, "churn", "customers", "--reasons", "1"], capture_output=True, text=True
+    )
+    assert len(done.stdout.splitlines()) == 601, done.stderr
+    loaded = set(re.findall(r"\| +(\w+)\.", done.stderr))
+    assert "pyarrow" in loaded
+    assert not loaded & {"pandas", "psycopg", "numba", "onnx", "sklearn", "scipy"}
 
 
 def test_sql_reads_a_file_in_the_same_way(duck, tmp_path):

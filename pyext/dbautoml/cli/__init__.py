@@ -45,9 +45,16 @@ def _options(
     pass
 
 
+class _WithoutPandas:
+    """No command needs pandas, on which pyarrow would spend half a second wherever it finds it."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The dbautoml command does without pandas", name=name)
+
+
 def main() -> None:
-    # No command needs pandas, and pyarrow would spend half a second on importing it.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     # Loading the libraries makes many objects and no garbage.
     gc.set_threshold(50_000)
     app()
