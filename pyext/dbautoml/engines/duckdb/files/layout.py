@@ -124,7 +124,8 @@ def _holds_units(body: Sequence[Record]) -> bool:
         if top and any(rest) and all(looks_numeric(cell) for cell in rest if cell)
     ]
     only_dashes = set(body[0]) <= {"", "-"}
-    return only_dashes or sum(top.lower() not in BLANKS for top in tops) > 1
+    words = sum(top.lower() not in BLANKS for top in tops)
+    return only_dashes or words > 1 or words == _filled(body[0])
 
 
 def _trimmed_header(header: Record, body: Sequence[Record]) -> Record:
