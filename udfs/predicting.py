@@ -3,7 +3,7 @@
 import json
 
 from dbautoml.declare import Column, Json, Prediction, sql_function
-from dbautoml.errors import InvalidArgument
+from dbautoml.scoring.intervals import half_width
 from dbautoml.workflows.serving import Rows, Served
 
 
@@ -72,13 +72,6 @@ def automl_predict_interval(model: Served, row: Rows, level: float = 0.9) -> Col
     SELECT automl_predict_interval('spend', c, 0.8) FROM customers c;
     ```
     """
-    from dbautoml.scoring.intervals import half_width
-
-    if model.manifest.task != "regression":
-        raise InvalidArgument(
-            f'"{model.manifest.target}" is a class, so its model has no intervals',
-            "Use automl_probabilities.",
-        )
     half = half_width(model.manifest, level)
     numbers = model.score(row).values[:, 0].tolist()
     return [f'{{"low": {number - half!r}, "high": {number + half!r}}}' for number in numbers]

@@ -10,8 +10,8 @@ def half_width(manifest: Manifest, level: float = 0.9) -> float:
     """How far either side of a prediction holds the actual value for `level` of new rows."""
     if manifest.task != "regression":
         raise InvalidArgument(
-            f"An interval needs a regression model, and this one is {manifest.task}",
-            "Use automl_probabilities for a classifier's uncertainty.",
+            f'"{manifest.target}" is a class, so its model has no intervals',
+            "Use automl_probabilities.",
         )
     if not 0 < level < 1:
         raise InvalidArgument(f"The level must lie between 0 and 1, not {level}")
