@@ -5,6 +5,7 @@ import re
 import struct
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -23,6 +24,11 @@ FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_800
 SINGLE_LIMIT = 2.0**128 - 2.0**103
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+# How Postgres sends a single row's dates. The general parser would be a quarter of that row's time.
+_AS_IN_JSON = re.compile(
+    r"\d{4}-\d\d-\d\d(T(?!24)\d\d:\d\d:\d\d(\.\d{1,6})?([-+]\d\d:[0-5]\d)?)?", re.ASCII
+)
 _INTERVAL = re.compile(
     r"(?:([-+]?\d{1,9}) years? ?)?(?:([-+]?\d{1,9}) mon(?:th)?s? ?)?(?:([-+]?\d{1,9}) days? ?)?"
     r"(?:([-+]?)(\d{1,10}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?(?:[-+]\d\d(?::\d\d)?)?)?"
@@ -73,6 +79,10 @@ def read_number(value: object, column: Column) -> float:
 def read_date(value: object, column: Column) -> float:
     """A value of a date column, in seconds since 1970; NaN where it is missing."""
     spelled = value.isoformat() if isinstance(value, date) else spell(value)
+    if spelled and not column.date_format and _AS_IN_JSON.fullmatch(spelled):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(spelled)
+            return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)).total_seconds()
     text = (spelled or "").strip(spelling.SPACES).lower()
     for date_format in (column.date_format, None):
         if (seconds := _parse_date(text, date_format)) is not None:
