@@ -18,6 +18,7 @@ MANIFEST_KEY = "dbautoml.manifest"
 LAYOUT_KEY = "dbautoml.layout"
 TOKENS_KEY, TOKENIZER_KEY = "dbautoml.tokens", "dbautoml.tokenizer"
 
+_DAMAGE = (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError)
 _PARTS: dict[str, Any] = {name: part for name, part in vars(m).items() if is_dataclass(part)}
 
 
@@ -48,7 +49,7 @@ def blaming_the_blob() -> Iterator[None]:
         yield
     except KeyError as error:
         raise InvalidModel(f"The blob is damaged: it lacks {error}") from error
-    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise InvalidModel(f"The blob is damaged: {error}") from error
 
 
