@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from dbautoml.training import algorithms
 from dbautoml.training.candidates import Config
+from dbautoml.training.limits import worker_count
 from dbautoml.training.losses import mean_losses
 from dbautoml.training.portfolio import SMALL_TABLE, table_kind
 
@@ -162,7 +163,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+")
     tables = read_tables(parser.parse_args().folders)
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(worker_count(None)) as pool:
         results = list(map(Results, tables, pool.map(run_pool, tables)))
     portfolio = {
         table_kind(0 if small else SMALL_TABLE, classifies): as_entries(
