@@ -98,7 +98,7 @@ def test_calls_that_write_are_all_made_though_nobody_reads_their_rows(duck, endi
     assert duck.connection.sql(promoted).fetchall() == [("churn",), ("spend",)]
     duck.connection.execute("SELECT automl_promote('churn@1')").fetchone()
     duck.connection.register("one", pa.table({"x": [1]}))
-    assert duck.connection.sql("FROM one").fetchall() == [(1,)]
+    assert duck.connection.sql("FROM one", alias="o").select("o.x").fetchall() == [(1,)]
 
 
 def test_rows_keep_their_order_across_threads(duck):

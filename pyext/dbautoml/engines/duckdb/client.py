@@ -75,12 +75,12 @@ class DuckDBConnection:
                 self.raw.complete()
         return self
 
-    def sql(self, query: str, *, params: object = None) -> duckdb.DuckDBPyRelation:
+    def sql(self, query: str, *, alias: str = "", params: object = None) -> duckdb.DuckDBPyRelation:
         """A lazy relation, as in DuckDB, except that a call which writes runs now, and once."""
         scope = Scope.of_caller()
         with self._running():
             sql, values = self._last_statement(query, params, scope)
-            relation = scope.run(self.raw.sql, sql, params=values or None)
+            relation = scope.run(self.raw.sql, sql, alias=alias, params=values or None)
             if relation is not None and rewriting.writes(sql):
                 return self.raw.from_arrow(relation.to_arrow_table())
             return relation
@@ -92,6 +92,8 @@ class DuckDBConnection:
         other = type(self)(self.raw.cursor(), self._link.listener, self._link.database)
         other._link.runner = self._link.runner  # Its jobs outlive it.
         return other
+
+    duplicate = cursor
 
     def register(self, view_name: str, python_object: object) -> Self:
         with self._running():
