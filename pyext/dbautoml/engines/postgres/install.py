@@ -130,7 +130,7 @@ def _as_administrator() -> Iterator[None]:
         yield
     except PermissionError as error:
         hint = "Run the command with sudo, or as the owner of the server's files."
-        raise SetupError(f"Cannot write {error.filename}", hint) from None
+        raise SetupError(f"Cannot write in {Path(error.filename).parent}", hint) from None
     finally:
         os.umask(umask)
 

@@ -1,8 +1,8 @@
 """A private Postgres server with the extension, for tests and benchmarks.
 
-It listens only on 127.0.0.1, with a random password, and writes nothing into the
-system's Postgres folders: it runs a copy of the server's program, which finds its files by its
-own place.
+It listens only on 127.0.0.1, with a random password. It runs a copy of the server's program, which
+finds its files by its own place, and so nothing is written into the system's Postgres folders.
+Only conda's builds cannot be moved in this way, and get the extension's files themselves.
 """
 
 import ctypes
