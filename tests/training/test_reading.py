@@ -99,6 +99,8 @@ def test_the_task_and_classes_follow_the_target(read, labels, options, task, cla
         ({"y": list("abc")}, {"metric": "auc"}, "does not suit"),
         ({"y": list("ab")}, {"positive": "c"}, "'c' is not in the target"),
         ({"y": [-1.5, 2, 3]}, {"metric": "rmsle"}, "negatives"),
+        ({"y": np.arange(20).astype("datetime64[D]")}, {}, "20 different dates"),
+        ({"y": np.arange(20).astype("datetime64[D]")}, {"metric": "mae"}, "holds dates"),
         ({"y": [f"c{i}" for i in range(1001)]}, {}, "limit is 1,000"),
         ({"y": [f"{i}.5" for i in range(100)]}, {}, "different numbers"),
         ({"y": list("ab"), "w": [1, -1]}, {"weight": "w"}, "NULL or negative"),

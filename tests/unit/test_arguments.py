@@ -75,7 +75,9 @@ def test_postgres_reads_any_budget_that_it_takes_alike(postgres_url):
         for _ in range(400):
             amounts = generator.choices(["1", "20", "2.5", ".5", "-1", "+3"], k=3)
             terms = [f"{n}{generator.choice(['', ' '])}{generator.choice(UNITS)}" for n in amounts]
-            terms = generator.sample([*terms, "1:02:03", "4:05", "7"], generator.randint(1, 3))
+            # Postgres lets a clock time overwrite the hours of a fraction, so the two stay apart.
+            clocks = [] if "." in "".join(terms) else ["1:02:03", "4:05"]
+            terms = generator.sample([*terms, *clocks, "7"], generator.randint(1, 3))
             with suppress(psycopg.DataError):
                 read = "SELECT extract(epoch FROM %s::interval)::float8"
                 (seconds,) = connection.execute(read, [" ".join(terms)]).fetchone()

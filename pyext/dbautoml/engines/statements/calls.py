@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 
 from dbautoml.declare import SqlFunction
 from dbautoml.engines.statements.tokens import Edit, Node, split
@@ -59,8 +58,8 @@ class Call:
 
 def _clauses(siblings: list[Node]) -> list[str]:
     """The keyword of the clause that each lies in."""
-    keys = (node.key for node in siblings)
-    return list(accumulate(keys, lambda last, key: key if key in CLAUSES else last))
+    clause = ""
+    return [clause := node.key if node.key in CLAUSES else clause for node in siblings]
 
 
 def mentions_us(sql: str) -> bool:

@@ -30,11 +30,13 @@ from dbautoml.manifest import Column, ColumnKind
 from dbautoml.records import Finding
 from dbautoml.scoring.columns import parse_dates, read_column
 from dbautoml.scoring.model import Floats
+from dbautoml.scoring.values import LAST_SECOND
 from dbautoml.training.data.columns import RawColumn, Verdict, judge
 
 _PERIODS_KEPT = 2048
 _MOST_LEVELS = 12
 _LAST_YEAR = 9999
+_LAST_MILLISECOND = 1000 * LAST_SECOND
 _MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y")
 _AGGREGATES = {
     "sum": "summed",
@@ -106,7 +108,7 @@ def _columns(request: ForecastRequest) -> tuple[Columns, list[Finding]]:
     time = dated or _judged(request.table, request.time, "number").column
     if time is None:
         raise DataError(f'The time "{request.time}" holds neither dates nor numbers')
-    code = "date" if dated else _time_code(read_column(request.table[time.name], time))
+    code = "date" if dated else _time_code(time.name, read_column(request.table[time.name], time))
     known = tuple(filter(None, (_known(request, name) for name in request.known)))
     findings = [Finding("date_order", "warning", time.name, d) for d in [as_date.doubt] if d]
     options = request.options
@@ -120,7 +122,7 @@ def _month_text(table: pa.Table, name: str) -> Column | None:
     return next((Column(name, "date", date_format=each) for each in readable), None)
 
 
-def _time_code(numbers: Floats) -> TimeCode:
+def _time_code(name: str, numbers: Floats) -> TimeCode:
     numbers = np.unique(numbers[~np.isnan(numbers)])
     low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
 
@@ -135,6 +137,9 @@ def _time_code(numbers: Floats) -> TimeCode:
         is_date = within(numbers // 100 % 100, 12) and within(numbers % 100, 31)
         if low >= 16_000_000 and high <= 22_001_231 and is_date:
             return "yyyymmdd"
+    if _LAST_MILLISECOND < low < np.inf:
+        hint = "Make it a timestamp in a view."
+        raise DataError(f'The time "{name}" is too large for seconds or milliseconds', hint)
     return "milliseconds" if high >= 1e11 else "seconds" if high >= 1e6 else "count"
 
 

@@ -233,8 +233,8 @@ def _read_weights(request: FitRequest) -> Floats:
 
 def _choose_task(name: str, array: pa.Array, numbers: Floats | None, options: FitOptions) -> Task:
     # As doubles, neighbouring integers past 2**53 would be one value.
-    is_exact = numbers is None or types.is_integer(array.type) or types.is_decimal(array.type)
-    distinct = len(pc.unique(array) if is_exact else np.unique(numbers))
+    is_exact = types.is_integer(array.type) or types.is_decimal(array.type)
+    distinct = len(pc.unique(array) if numbers is None or is_exact else np.unique(numbers))
     if distinct == 1:
         raise DataError(
             f"The target \"{name}\" has only one value, '{as_text(array[:1])[0]}'",
