@@ -160,3 +160,30 @@ def test_a_model_of_the_logarithm_does_not_explode_past_the_data(dataset_of, nam
     config = proxy.changed(log_target=True, scaling="standard", linear_start=True)
     blob = write_blob(assemble(dataset, alone(dataset, config))[0])
     assert run_stock(blob, pa.table({"x": [20.0]})).values[0, 0] < 2 * np.exp(x.max())
+
+
+def loss_with(dataset, name, **params):
+    config = Config(name, algorithms.load(name).proxy).changed(**params)
+    return alone(dataset, config).loss
+
+
+@pytest.mark.parametrize("shape", ["laplace", "gaussian"])
+def test_the_likelihood_finds_the_inputs_that_matter(dataset_of, shape):
+    x = np.random.default_rng(0).normal(size=(12, 500))
+    columns = {f"x{at}": column for at, column in enumerate(x)}
+    dataset = dataset_of(columns | {"y": np.sin(2 * x[3]) * x[7]}, folds=2)
+    scaled, plain = (
+        loss_with(dataset, "kernel", stretch=stretch, shape=shape, gamma=0.5, ramps=0)
+        for stretch in ("likelihood", "none")
+    )
+    assert scaled < 0.6 * plain
+
+
+def test_muon_learns_more_than_adam_in_few_updates(dataset_of):
+    x = np.random.default_rng(0).normal(size=(4, 2_000))
+    columns = {f"x{at}": column for at, column in enumerate(x)}
+    dataset = dataset_of(columns | {"y": np.sin(2 * x[0] * x[1]) + x[2] * x[3]}, folds=2)
+    muon, adam = (
+        loss_with(dataset, "network", muon=muon, length=0.15, ramps=0) for muon in (True, False)
+    )
+    assert muon < adam

@@ -188,7 +188,7 @@ def test_the_threshold_is_tuned_for_f1(quick_fit):
 @pytest.mark.parametrize(("metric", "centre"), [("rmse", 1.65), ("mae", 1.0), ("rmsle", 1.24)])
 def test_the_metric_decides_what_a_skewed_target_is_estimated_by(quick_fit, metric, centre):
     generator = np.random.default_rng(0)
-    x = generator.random(4_000)
+    x = generator.integers(2, size=4_000).astype(float)
     y = generator.lognormal(size=4_000) * np.where(x > 0.5, 1, 2)
     result = quick_fit({"x": x, "y": y}, metric=metric)
     assert predict(result, {"x": x[x > 0.6]}).values.mean() == pytest.approx(centre, rel=0.15)
@@ -253,3 +253,12 @@ def test_a_hanging_trial_does_not_hold_up_the_fit(make_request):
     assert "it ran out of time" in {trial.error for trial in result.trials}
     assert np.isfinite(predict(result, customers(10)).values).all()
     assert not any(Path(f"/proc/{trial}/cwd").exists() for trial in struck)
+
+
+def test_a_few_groups_give_no_narrower_an_interval_than_their_rows(quick_fit):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=200)
+    # Twin groups score alike, so a bootstrap over the two would see no spread at all.
+    columns = {"x": np.tile(x, 2), "y": np.tile(x + generator.normal(size=200) > 0, 2)}
+    score = quick_fit(columns | {"shop": np.repeat([1, 2], 200)}, ("linear",), group="shop").score
+    assert score.high - score.low > 0.05

@@ -106,3 +106,25 @@ def test_a_stack_is_dropped_where_it_does_not(fit):
         columns | {"y": y}, 120, algorithms=("linear", "lightgbm"), skip=("tune", "features")
     )
     assert decision(result, "stack").startswith("dropped")
+
+
+def bag_of(result, algorithm):
+    refits = [t for t in result.trials if (t.stage, t.algorithm, t.folds) == ("bag", algorithm, 1)]
+    served = [e for e in result.leaderboard if e.algorithm == algorithm and e.weight > 0]
+    return len(refits), sum(entry.params["models"] for entry in served)
+
+
+def test_models_of_all_the_rows_replace_the_folds_where_labels_are_clean(quick_fit):
+    x, columns = numbers(300, 2)
+    result = quick_fit(columns | {"y": x[0] * 2 + np.abs(x[1])}, ("network",), seconds=200, folds=3)
+    refits, served = bag_of(result, "network")
+    assert 2 <= served <= refits
+
+
+def test_a_network_keeps_and_repeats_its_folds_where_labels_are_noisy(quick_fit):
+    x, columns = numbers(300, 3)
+    y = x[0] + np.random.default_rng(1).normal(size=300)
+    result = quick_fit(columns | {"y": y}, ("network",), seconds=200, folds=3)
+    refits, served = bag_of(result, "network")
+    assert refits == 0
+    assert served >= 6

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
-from dbautoml.metrics import Outcomes, standard_error
+from dbautoml.metrics import Outcomes, Weighted, standard_error
 from dbautoml.records import HeldOut, Score
 from dbautoml.scoring.model import Floats
 from dbautoml.training.blending import Price, choose_blend
@@ -16,6 +17,7 @@ from dbautoml.training.losses import constant_scores
 
 _PARTS = 4
 _FEWEST_ROWS = 8
+_FEW_GROUPS = 30
 _BOOTSTRAP_ROWS = 15_000
 _Z_95 = 1.96
 # With nothing to learn, a cross-validated score varies this much more than one of fixed
@@ -84,14 +86,24 @@ def judge(target: Target, groups: Rows, model: Outcomes) -> Verdict:
     shrink, sign = (len(rows) / len(target)) ** 0.5, 1 if metric.higher_is_better else -1
     own, other = metric.prepare(_take(model, rows)), metric.prepare(_take(baseline, rows))
     weights = target.weight[rows]
-    error = shrink * standard_error(own, weights, groups[rows])
-    gap_error = shrink * standard_error(lambda w: own(w) - other(w), weights, groups[rows], 40)
+    error = shrink * _error(own, weights, groups[rows], 100)
+    gap_error = shrink * _error(lambda w: own(w) - other(w), weights, groups[rows], 40)
     p_value = _permutation_test(target, model, value) if len(target) <= _SMALL_TABLE else None
     beats = sign * (value - base) > _Z_95 * _CHANCE_SPREAD * gap_error and (p_value or 0) < 0.025
     margin = _Z_95 * error * (1 if beats else _CHANCE_SPREAD)
     low, high = np.clip([value - margin, value + margin], *metric.bounds)
     score = Score(metric.name, value, float(low), float(high), finite(base))
     return Verdict(score, bool(beats), p_value)
+
+
+def _error(statistic: Weighted, weights: Floats, groups: Rows, draws: int) -> float:
+    """A few groups may agree by chance, so theirs is widened, and no less than that over rows."""
+    error, count = standard_error(statistic, weights, groups, draws), len(np.unique(groups))
+    if count >= _FEW_GROUPS or count == len(groups):
+        return error
+    freedom = max(count - 1, 1)
+    widened = error * ((count + 1) / freedom) ** 0.5 * float(stdtrit(freedom, 0.975)) / _Z_95
+    return max(widened, standard_error(statistic, weights, np.arange(len(groups)), draws))
 
 
 def held_out(target: Target, rows: Rows, outcomes: Outcomes) -> HeldOut:
