@@ -46,7 +46,8 @@ def measure(scorer, now, profile_rows=5000, seed=0):
     values = scorer.score(profile).values
     held_out = HeldOut(np.arange(profile_rows), values[:, 1].round(), values, np.ones(profile_rows))
     batches = pa.table(now).to_batches(65_536)
-    return {row.feature: row for row in measure_drift(scorer, profile, held_out, WATCHED, batches)}
+    measured = measure_drift(scorer, profile, [held_out], WATCHED, batches)
+    return {row.feature: row for row in measured}
 
 
 def drifted(measured):
@@ -106,4 +107,18 @@ def test_folds_that_differ_a_little_from_a_constant_model_are_no_drift():
     chance = np.resize([0.48, 0.49, 0.51, 0.52], 5000)
     held_out = HeldOut(np.arange(5000), chance.round(), np.c_[1 - chance, chance], np.ones(5000))
     profile, now = pa.table(rows(0, 5000)), pa.table(rows(1, 50_000))
-    assert measure_drift(constant, profile, held_out, [], now.to_batches())[-1].score < 0.01
+    assert measure_drift(constant, profile, [held_out], [], now.to_batches())[-1].score < 0.01
+
+
+def test_rows_that_the_model_saw_have_not_drifted_though_it_is_surer_of_them(scorer):
+    table = pa.table({"x": rows(0, 2000)["x"]})
+
+    def reference(spread):
+        values = scorer.score(pa.table({"x": spread * table["x"].to_numpy()})).values
+        return HeldOut(np.arange(2000), values[:, 1], values, np.ones(2000))
+
+    def has_drifted(*spreads):
+        references = list(map(reference, spreads))
+        return measure_drift(scorer, table, references, [], table.to_batches())[-1].drifted
+
+    assert has_drifted(0.3) and has_drifted(0.3, 0.4) and not has_drifted(0.3, 1)

@@ -36,12 +36,15 @@ Histogram = Numbers | Categories | Outputs
 def measure_drift(
     scorer: Scorer,
     profile: pa.Table,
-    held_out: HeldOut,
+    references: Sequence[HeldOut],
     unused: Sequence[Column],
     batches: Iterable[pa.RecordBatch],
     poll: Callable[[], None] | None = None,
 ) -> list[Drift]:
-    """The columns, most changed first, and then the prediction. The batches must hold a row."""
+    """The columns, most changed first, and then the prediction. The batches must hold a row.
+
+    The prediction is judged against the nearest of the references.
+    """
     used = scorer.manifest.columns
     columns = [*used, *unused]
     known: dict[int, list[str]] = {}
@@ -56,10 +59,12 @@ def measure_drift(
         for at, values in enumerate(map(_watched, read_columns(profile, columns), columns))
     ]
     shares = _as_shares if scorer.manifest.task == "multilabel" else np.asarray
-    outputs = Outputs(shares(held_out.values), held_out.actual)
+    outputs = [Outputs(shares(each.values), each.actual) for each in references]
     for batch in batches:
         read = read_columns(batch, columns)
-        outputs.add(shares(scorer.score_columns(read[: len(used)], len(batch), poll).values))
+        predicted = shares(scorer.score_columns(read[: len(used)], len(batch), poll).values)
+        for each in outputs:
+            each.add(predicted)
         for histogram, values in zip(histograms, map(_watched, read, columns), strict=True):
             histogram.add(values)
     tests = len(columns) + 1
@@ -68,7 +73,8 @@ def measure_drift(
         for at, (column, histogram) in enumerate(zip(columns, histograms, strict=True))
     ]
     rows.sort(key=lambda row: (not row.drifted, -row.score))
-    return [*rows, _judge(None, outputs, tests, used=True)]
+    verdicts = (_judge(None, each, tests, used=True) for each in outputs)
+    return [*rows, min(verdicts, key=lambda row: row.score)]
 
 
 def _watched(values: ReadColumn, column: Column) -> ReadColumn:

@@ -21,22 +21,21 @@ from dbautoml.workflows.serving import Served
 
 def drift(session: Session, model: str, source: str) -> list[Drift]:
     served, found = open_model(session, model).model, session.resolve(source)
-    profile, reference = read_kept(served, snapshot.PROFILE_FILE), _reference_predictions(served)
+    profile, references = read_kept(served, snapshot.PROFILE_FILE), _reference_predictions(served)
     unused = [each for each in profile.unused_columns() if optional_column(found, each.name)]
     scan = Scan(columns_for(found, [*served.manifest.columns, *unused]))
     with closing(some_batches(session, found, scan)) as batches:
-        return measure_drift(served.scorer, profile.table, reference, unused, batches, served.poll)
+        return measure_drift(served.scorer, profile.table, references, unused, batches, served.poll)
 
 
-def _reference_predictions(model: Served) -> HeldOut:
-    """The held-out ones if there are any, since a model is overconfident on rows that it saw."""
-    if (content := model.file(snapshot.HELD_OUT_FILE)) is not None:
-        held_out = snapshot.read_held_out(content)
-        if len(held_out.actual):
-            return held_out
+def _reference_predictions(model: Served) -> list[HeldOut]:
+    """On rows that the model saw and on others, since it is surer of the first."""
     examples = read_kept(model, snapshot.EXAMPLES_FILE).table
     values = model.scorer.score(examples if len(examples) else pa.table({"row": [0]})).values
-    return HeldOut(np.arange(len(values)), values[:, 0], values, np.ones(len(values)))
+    seen = HeldOut(np.arange(len(values)), values[:, 0], values, np.ones(len(values)))
+    content = model.file(snapshot.HELD_OUT_FILE)
+    unseen = None if content is None else snapshot.read_held_out(content)
+    return [unseen, seen] if unseen and len(unseen.actual) else [seen]
 
 
 def profile(session: Session, model: str, source: str) -> str:
