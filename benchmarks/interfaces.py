@@ -183,7 +183,7 @@ def python(name, code, **settings):
 
 
 def wait_for_a_fit(site):
-    site.run(f"SELECT automl_fit_async{FIT.replace('grown', 'waited')}")
+    site.run(f"SELECT automl_fit_async('customers', 'churned', '10 min', 'waited', '{LINEAR}')")
     with ExitStack() as stack:
         if site.is_postgres:
             worker = [*DBAUTOML, "worker", site.location, "--once"]
@@ -271,12 +271,12 @@ CASES = [
     undone("automl_retrain_async('grown')", **FITTED),
     undone(f"automl_cancel({JOB})", QUEUE, **FIXED),
     undone(f"automl_resume({JOB})", QUEUE, f"SELECT automl_cancel({JOB})", **FIXED),
-    Case("`automl_wait`, for a fit", wait_for_a_fit, once=True),
+    Case("`automl_wait`, for a linear fit", wait_for_a_fit, once=True),
     command("`dbautoml --help`", "--help", **FIXED, **DUCKDB),
     command("`dbautoml sql`, `SELECT 1`", "sql", "DB", "-c", "SELECT 1", **FIXED),
     command(
-        "`dbautoml fit`, CSV",
-        *("fit", "DB", "rows.csv", "churned", "--options", TREES),
+        "`dbautoml fit`, linear, of CSV",
+        *("fit", "DB", "rows.csv", "churned", "--options", LINEAR),
         once=True,
     ),
     command("`dbautoml predict`, CSV", "predict", "DB", "churn", "rows.csv", once=True),
