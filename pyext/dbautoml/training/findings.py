@@ -98,9 +98,9 @@ def score_findings(verdict: Verdict) -> Iterator[Finding]:
         message = "There are too few rows to measure the model, so do not rely on it."
         yield Finding("unmeasured", "warning", None, message)
     elif not verdict.beats_baseline:
-        # A smaller p is not why the model fell short, and would seem to say the opposite.
-        is_telling = (verdict.p_value or 0) >= 0.01
-        shuffles = f" (permutation test, p = {verdict.p_value:.2f})" if is_telling else ""
+        shuffles = f" (permutation test, p = {verdict.p_value:.2f})" if verdict.p_value else ""
+        if verdict.p_value and verdict.p_value < 0.01:
+            shuffles = " after a search, though it passes a permutation test"
         message = (
             f"Nothing beat the baseline: {score.metric} {score.value:.4g} against "
             f"{score.baseline:.4g} is no better than chance allows{shuffles}."
