@@ -74,6 +74,7 @@ def test_its_duckdb_file_opens_whole(release, open_duckdb, tmp_path):
     (tmp_path / "shop.duckdb").write_bytes(release["shop.duckdb"])
     with closing(open_duckdb(tmp_path / "shop.duckdb")) as db:
         assert_whole(db, json.loads(release["expected.json"])["duckdb"])
+        assert db.value("SELECT automl_replay('binary@1')") == "binary@4"
 
 
 def test_its_postgres_dump_restores_whole(release, postgres, new_postgres_database):

@@ -96,6 +96,19 @@ def test_the_child_process_gives_the_verdict():
         check_blob(TREES[:1000])
 
 
+def test_an_import_gives_that_reason_and_stores_nothing(empty):
+    for reason, tamper in {
+        "external data": external_data,
+        'operator "Loop"': operator("Loop"),
+        "cycle": setting("nodes_truenodeids", 0),
+        "out of range": setting("nodes_featureids", 999),
+    }.items():
+        proto = onnx.load_model_from_string(TREES)
+        tamper(proto)
+        empty.refuses(reason, "SELECT automl_import('m', $1)", proto.SerializeToString())
+    assert empty.value("SELECT count(*) FROM automl.models") == 0
+
+
 def scalars(entry):
     items = entry.items() if isinstance(entry, dict) else enumerate(entry)
     for key, value in items:
