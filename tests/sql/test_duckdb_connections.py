@@ -212,3 +212,9 @@ def test_outputs_may_go_to_another_database_or_be_temporary(duck):
         "SELECT automl_score('churn', 'other.customers', 'temp.scored', {'probabilities': true})"
     )
     assert duck.value("SELECT count(probabilities) FROM temp.scored") == 3
+
+
+def test_a_model_that_varies_by_row_is_refused_by_name(duck):
+    duck.refuses("must be a constant", "SELECT automl_predict(plan, *) FROM customers")
+    with pytest.raises(duckdb.BinderException, match="from_json"):
+        duck.run("SELECT automl_predict('churn', *), from_json('1', plan) FROM customers")

@@ -14,7 +14,7 @@ from dbautoml.engines.duckdb.scope import Scope
 from dbautoml.engines.duckdb.session import DuckDBSession
 from dbautoml.engines.statements.calls import mentions_us
 from dbautoml.engines.statements.tokens import statements, tokens
-from dbautoml.errors import AutoMLError, Cancelled
+from dbautoml.errors import AutoMLError, Cancelled, InvalidArgument
 from dbautoml.messages import Listener
 from dbautoml.quoting import identifier, literal
 
@@ -59,7 +59,7 @@ class DuckDBConnection:
 
     def execute(self, query: str, parameters: object = None) -> Self:
         scope = Scope.of_caller()
-        with self._running():
+        with self._running(), _explaining_binding(query):
             self._execute(self._last_statement(query, parameters, scope), scope)
             self._has_unread_calls = rewriting.writes(query)
         return self
@@ -78,7 +78,7 @@ class DuckDBConnection:
     def sql(self, query: str, *, alias: str = "", params: object = None) -> duckdb.DuckDBPyRelation:
         """A lazy relation, as in DuckDB, except that a call which writes runs now, and once."""
         scope = Scope.of_caller()
-        with self._running():
+        with self._running(), _explaining_binding(query):
             sql, values = self._last_statement(query, params, scope)
             relation = scope.run(self.raw.sql, sql, alias=alias, params=values or None)
             if relation is not None and rewriting.writes(sql):
@@ -210,3 +210,18 @@ class DuckDBConnection:
                 current = None
             if current != state.transaction:
                 self._link.uncommitted = None
+
+
+@contextmanager
+def _explaining_binding(query: str) -> Iterator[None]:
+    """DuckDB would blame the `from_json` by which `automl_predict` takes its target's type."""
+    try:
+        yield
+    except duckdb.BinderException as error:
+        keys = {token.key for token in tokens(query)}
+        if "from_json" in str(error) and "automl_predict" in keys and "from_json" not in keys:
+            raise InvalidArgument(
+                "The model of automl_predict must be a constant or a parameter",
+                "DuckDB needs its type to plan the query. Choose among models with CASE.",
+            ) from error
+        raise
