@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--ours", type=Path, default=CACHE / "test/dbautoml/30")
     parser.add_argument("--theirs", type=Path, default=CACHE / "test/autogluon-default/60")
     parser.add_argument("--only", nargs="+", default=())
-    parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--rows", type=int, default=100_000)
     job = parser.parse_args()
 
     print_header("Data set", "dbautoml, rows/s", "AutoGluon, rows/s", "Ratio")

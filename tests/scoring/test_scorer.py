@@ -134,6 +134,14 @@ def test_threads_share_a_scorer():
     np.testing.assert_array_equal(found, [scorer.score(batch).values for batch in batches])
 
 
+@pytest.mark.parametrize("rows", [1, 257, 3000])
+def test_a_batch_that_is_shared_out_gets_the_same_answers(rows, monkeypatch):
+    monkeypatch.setattr("dbautoml.scoring.scorer._WORTH_SHARING", 0)
+    scorer, batch = Scorer(write_blob(random_model(1, KINDS))), rows_for(0, rows)
+    shared = scorer.score(batch, threads=4).values
+    np.testing.assert_allclose(shared, scorer.score(batch).values, rtol=1e-12)
+
+
 def test_a_first_row_imports_no_large_library(tmp_path):
     assert warm_up().exists()
     (tmp_path / "blob").write_bytes(write_blob(random_model(0, OWN_KINDS)))

@@ -1,7 +1,7 @@
 """Scores rows with the compiled kernels. Nothing here imports pyarrow until a batch arrives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from dbautoml.manifest import Column
 from dbautoml.scoring import values
 from dbautoml.scoring.blob import read_blob, wire
+from dbautoml.scoring.cost import estimate_us
 from dbautoml.scoring.model import Model, TextCode, Value
 from dbautoml.scoring.native.kernels.inputs import SOURCE_WORDS
-from dbautoml.scoring.native.kernels.tiles import SLOT
+from dbautoml.scoring.native.kernels.tiles import SLOT, TILE
 from dbautoml.scoring.native.plan import Plan, plan
 from dbautoml.scoring.native.program import Workspace
 from dbautoml.scoring.predictions import Predictions, decide
-from dbautoml.scoring.structure import encoded_readers, simplified
+from dbautoml.scoring.structure import bodies, encoded_readers, simplified
 from dbautoml.scoring.text.encoding import Poll
 from dbautoml.scoring.text.readings import Readings
 
@@ -27,6 +28,8 @@ _Reader = Callable[[object, Column], float]
 # How to read each root from a row, and the row's name for each text column.
 _Matched = tuple[list[tuple[str, Column, _Reader]], dict[int, str]]
 _BYTES_PER_LEVEL = 150
+# A batch that takes less than this many microseconds is not worth waking another thread for.
+_WORTH_SHARING = 1_500
 
 
 class Scorer:
@@ -38,6 +41,7 @@ class Scorer:
         self._blob = blob
         self._plan = plan(model)
         self._outputs = len(self.manifest.classes) or 1
+        self._microseconds = sum(map(estimate_us, bodies(model)))
         readings = self._plan.readings
         filled = [*self._plan.roots, *readings]
         self._slots = np.array([number * SLOT for number in filled], np.intp)
@@ -56,12 +60,12 @@ class Scorer:
     def model(self) -> Model:
         return read_blob(self._blob)
 
-    def score(self, rows: "Rows", poll: Poll | None = None) -> Predictions:
+    def score(self, rows: "Rows", poll: Poll | None = None, threads: int = 1) -> Predictions:
         """Scores a batch, table or array of structs, whose columns are matched by name.
 
         Only an encoder is slow enough to call `poll`.
         """
-        return self._score(self._sources.find(rows), len(rows), poll)
+        return self._score(self._sources.find(rows), len(rows), poll, threads)
 
     def score_columns(
         self, columns: Sequence["ReadColumn"], rows: int | None = None, poll: Poll | None = None
@@ -83,12 +87,14 @@ class Scorer:
         seat = self._take_seat()
         seat.features[self._slots] = roots
         seat.header[0] = seat.result_address
-        seat.workspace.run(1, self._plan.after_roots)
+        seat.workspace.run(0, 1, self._plan.after_roots)
         result = seat.result.copy()
         self._idle.append(seat)
         return decide(result, self.manifest)
 
-    def _score(self, arrays: Sequence["ReadColumn"], rows: int, poll: Poll | None) -> Predictions:
+    def _score(
+        self, arrays: Sequence["ReadColumn"], rows: int, poll: Poll | None, threads: int = 1
+    ) -> Predictions:
         result = np.empty((rows, self._outputs))
         if rows:
             header = [result.ctypes.data, *self._sources.describe(arrays, rows)]
@@ -96,11 +102,20 @@ class Scorer:
                 texts = {at: cast(Any, arrays[at]).to_pylist() for at in self._readings.columns}
                 readings = self._readings(texts, poll)
                 header += self._sources.describe_readings(readings)
-            seat = self._take_seat()
-            seat.header[:] = header
-            seat.workspace.run(rows)
-            self._idle.append(seat)
+            if threads > 1 and rows * self._microseconds > _WORTH_SHARING:
+                from dbautoml.scoring.teamwork import share
+
+                share(partial(self._run, header, rows, TILE), range(0, rows, TILE), threads)
+            else:
+                self._run(header, rows, rows, iter([0]))
         return decide(result, self.manifest)
+
+    def _run(self, header: list[int], rows: int, size: int, starts: Iterator[int]) -> None:
+        seat = self._take_seat()
+        seat.header[:] = header
+        for start in starts:
+            seat.workspace.run(start, min(size, rows - start))
+        self._idle.append(seat)
 
     def _take_seat(self) -> "_Seat":
         try:

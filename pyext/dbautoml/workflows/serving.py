@@ -47,6 +47,7 @@ class Served:
         scorer: Scorer,
         read_file: Callable[[str], bytes | None],
         poll: Callable[[], None] = lambda: None,
+        threads: int = 1,
     ) -> None:
         self.ticket = ticket
         self.scorer = scorer
@@ -54,6 +55,7 @@ class Served:
         # Raises if the statement was cancelled. A function that calls it is not `parallel`.
         self.poll = poll
         self._read_file = read_file
+        self._threads = threads
 
     def score(self, rows: Rows) -> Predictions:
         """Runs the model, unless this thread has just run it on the same rows.
@@ -67,7 +69,7 @@ class Served:
         if isinstance(rows, dict):
             predictions = self.scorer.score_row(rows)
         else:
-            predictions = self.scorer.score(rows, self.poll)
+            predictions = self.scorer.score(rows, self.poll, self._threads)
         if len(_LATEST) > _MOST_THREADS:
             _LATEST.clear()
         _LATEST[thread] = (self.ticket, rows, predictions)

@@ -59,6 +59,8 @@ class Link:
         self.uncommitted: Uncommitted | None = None
         # The versions that the running statement has settled on, under its query id.
         self.pinned: tuple[int, dict[str, Version]] = (-1, {})
+        # A query id, and how many threads DuckDB allowed for it.
+        self.threads = (-1, 1)
         # The versions that a statement was bound to, while our client runs it: one look-up each.
         self.bound: dict[str, Version] | None = None
         self.spools = Spools()

@@ -18,6 +18,9 @@ from dbautoml.messages import Notice
 from dbautoml.references import Reference
 from dbautoml.workflows.serving import CACHE, Served
 
+# One thread scores so many, whatever the model.
+_FEW_ROWS = 256
+
 
 def look_up(link: Link, model: str) -> Version:
     reference = Reference.parse(model)
@@ -55,7 +58,16 @@ def _read_file(link: Link, version: Version, file: str) -> bytes | None:
         return details.read_file(DuckDBSession(link.cursor, link), version, file)
 
 
-def _serve(link: Link, version: Version) -> Served:
+def _threads(link: Link, query: int) -> int:
+    """DuckDB's own limit, as of this statement."""
+    if link.threads[0] != query:
+        with link.lock:
+            ((count,),) = link.cursor.execute("SELECT current_setting('threads')").fetchall()
+        link.threads = (query, int(count))
+    return link.threads[1]
+
+
+def _serve(link: Link, version: Version, threads: int) -> Served:
     def blob() -> bytes:
         from dbautoml.scoring.native import is_compiled
 
@@ -66,7 +78,7 @@ def _serve(link: Link, version: Version) -> Served:
         raise UnknownModel(f'The model "{version.reference}" has just been dropped')
 
     scorer = CACHE.get(version.ticket, blob)
-    return Served(version.ticket, scorer, partial(_read_file, link, version), link.poll)
+    return Served(version.ticket, scorer, partial(_read_file, link, version), link.poll, threads)
 
 
 def run_on_batch(
@@ -87,7 +99,8 @@ def run_on_batch(
     def run(part: pa.Array, model: str | None, *values: object) -> pa.Array:
         if model is None:
             return pa.nulls(len(part), result)
-        served = _serve(link, pinned(link, query, model))
+        threads = _threads(link, query) if len(part) > _FEW_ROWS else 1
+        served = _serve(link, pinned(link, query, model), threads)
         column = function.implementation(served, part, *function.arguments(values))
         if isinstance(column, Coded):
             # The macro makes a list of a set's JSON.

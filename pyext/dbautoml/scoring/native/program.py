@@ -133,12 +133,12 @@ class Workspace:
     def rows(self, matrix: Matrix, count: int) -> Floats:
         return self.view(matrix.start, count * matrix.stride).reshape(count, -1)[:, : matrix.size]
 
-    def run(self, rows: int, first_word: int = 0) -> None:
+    def run(self, first_row: int, rows: int, first_word: int = 0) -> None:
         if not self._program.python_steps:
-            self._run(0, rows, self._steps_address + 8 * first_word)
+            self._run(first_row, rows, self._steps_address + 8 * first_word)
             return
-        for start in range(0, rows, TILE):
-            size = min(TILE, rows - start)
+        for start in range(first_row, first_row + rows, TILE):
+            size = min(TILE, first_row + rows - start)
             self._run(start, size, self._steps_address + 8 * first_word)
             for step, next_word in self._program.python_steps:
                 step(self, size)
